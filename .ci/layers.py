@@ -3,7 +3,8 @@ import pathlib
 import re
 import sys
 
-LAYERS = ["base", "trace", "sched", "dev", "queue", "event", "loop", "runtime"]
+LAYERS = ["base", "trace", "thread", "order", "dev", "stream", "memory", "diagnostics", "queue",
+          "event", "loop", "runtime"]
 VENDORS = {"cuda": "cuda", "hip": r"\bhip", "opencl": "opencl", "ascend": r"ascend|\bacl",
            "xpu": r"\bxpu"}
 

@@ -1,18 +1,4 @@
-# From the bottom up: each folder includes only those before it.
-set(sources
-  base/error.c base/failure.c base/lock.c base/os_linux.c base/process.c base/settings.c
-  base/spin.c base/text.c
-  trace/json.c trace/log.c trace/trace.c
-  sched/aside.c sched/await.c sched/chunk.c sched/drive.c sched/monitor.c sched/ops.c sched/pace.c
-  sched/point.c sched/pool.c sched/progress.c sched/promise.c sched/stamp.c sched/timeline.c
-  sched/waiters.c
-  dev/buffer.c dev/device.c dev/event_pool.c dev/library.c dev/lookup.c dev/mark.c dev/observe.c
-  dev/registry.c dev/settle.c dev/stream.c dev/cpu/cpu.c
-  queue/current.c queue/fanout.c queue/order.c queue/queue.c queue/report.c queue/submit.c
-  queue/sync.c queue/tail.c queue/task.c queue/transfer.c queue/waitgraph.c
-  event/callback.c event/event.c event/record.c event/timing.c event/wait.c
-  loop/completion.c loop/loop.c loop/task.c
-  runtime/runtime.c)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c dev/cpu/*.c)
 foreach(name IN LISTS hq_backends)
   list(APPEND sources dev/${name}/${name}.c)
 endforeach()

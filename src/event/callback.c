@@ -1,8 +1,8 @@
 /* Completion callbacks, each a job for the pool. */
 #include "event/event.h"
 
-#include "sched/frame.h"
-#include "sched/pool.h"
+#include "order/frame.h"
+#include "thread/pool.h"
 
 #include <stdlib.h>
 

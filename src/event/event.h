@@ -3,7 +3,7 @@
 
 #include "base/process.h"
 #include "dev/device.h"
-#include "sched/point.h"
+#include "order/point.h"
 
 #include <hq/event.h>
 

@@ -1,10 +1,10 @@
 /* Every way of giving an event a recording. */
 #include "event/event.h"
 
+#include "order/promise.h"
+#include "order/stamp.h"
 #include "queue/order.h"
 #include "queue/tail.h"
-#include "sched/promise.h"
-#include "sched/stamp.h"
 
 static bool fits(hq_event *event, const hq_device *device) {
     const hq_device *bound = hq_event_device(event);

@@ -1,7 +1,7 @@
 /* Elapsed time between events, and the timers. */
 #include "event/event.h"
 
-#include "dev/mark.h"
+#include "stream/mark.h"
 
 #include <hq/device.h>
 #include <hq/queue.h>

@@ -2,7 +2,7 @@
 
 #include "base/os.h"
 #include "base/spin.h"
-#include "sched/pool.h"
+#include "thread/pool.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 
 #include "base/list.h"
 #include "base/process.h"
-#include "sched/point.h"
+#include "order/point.h"
 
 #include <hq/uv.h>
 

@@ -1,6 +1,6 @@
 /* Each thread's current queue. */
+#include "order/frame.h"
 #include "queue/queue.h"
-#include "sched/frame.h"
 
 #include <pthread.h>
 

@@ -2,8 +2,8 @@
  * appends, so it takes effect everywhere or nowhere, and two of them never interleave. */
 #include "queue/order.h"
 
+#include "order/promise.h"
 #include "queue/tail.h"
-#include "sched/promise.h"
 
 #include <hq/device.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/process.h"
-#include "dev/mark.h"
+#include "stream/mark.h"
 #include "trace/trace.h"
 
 #include <hq/queue.h>

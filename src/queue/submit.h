@@ -1,9 +1,9 @@
 /* Giving a queue one piece of work: begin, write the operation at the timeline's tail, commit. */
 #pragma once
 
-#include "dev/buffer.h"
+#include "memory/buffer.h"
 #include "queue/queue.h"
-#include "sched/pool.h"
+#include "thread/pool.h"
 
 /* Work of weight HQI_OP_ISSUE goes to the stream. Other work waits until the stream's has ended. */
 typedef struct hqi_work {

@@ -3,8 +3,8 @@
 #include "base/deadline.h"
 #include "base/settings.h"
 #include "base/spin.h"
-#include "sched/frame.h"
-#include "sched/pool.h"
+#include "order/frame.h"
+#include "thread/pool.h"
 #include "trace/trace.h"
 
 #include <hq/runtime.h>

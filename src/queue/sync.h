@@ -1,7 +1,7 @@
 /* A user's thread waits: the timeout, the check for waiting on oneself, the trace and the alarm. */
 #pragma once
 
-#include "sched/await.h"
+#include "order/await.h"
 
 /* One call by the user, which may wait several times. The last fields start as zeroes. */
 typedef struct hqi_sync {

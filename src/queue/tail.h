@@ -3,7 +3,7 @@
 #pragma once
 
 #include "queue/queue.h"
-#include "sched/pool.h"
+#include "thread/pool.h"
 
 /* Sees to it that there are workers for what is about to be appended. */
 static inline hq_status hqi_queue_lock(hq_queue *queue) {

@@ -1,7 +1,7 @@
 /* A snapshot of who waits for whom: every busy queue, and what each of them leads to. */
 #pragma once
 
-#include "sched/point.h"
+#include "order/point.h"
 
 #define HQI_NO_NODE SIZE_MAX
 

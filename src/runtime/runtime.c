@@ -2,9 +2,9 @@
 #include "base/deadline.h"
 #include "dev/registry.h"
 #include "event/event.h"
+#include "order/frame.h"
 #include "queue/order.h"
-#include "sched/frame.h"
-#include "sched/pool.h"
+#include "thread/pool.h"
 
 #include <hq/runtime.h>
 

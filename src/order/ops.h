@@ -1,0 +1,72 @@
+/* A timeline's operations, packed one after another into chunks that start small and grow.
+ *
+ * One writer and one reader at a time, who share no counter: an operation is published by its own
+ * first word, and the word after the last one is always NULL. */
+#pragma once
+
+#include "base/os.h"
+#include "order/chunk.h"
+
+enum { HQI_PREFETCH_DISTANCE = 8 * HQI_CACHE_LINE };
+
+typedef struct hqi_op_type hqi_op_type;
+
+typedef struct hqi_op {
+    _Atomic(const hqi_op_type *) type;
+} hqi_op;
+
+typedef struct hqi_op_writer {
+    char *tail;
+    char *end; /* leaves room for the link to the next chunk */
+} hqi_op_writer;
+
+typedef struct hqi_op_reader {
+    char *head;
+    hqi_chunk *chunk; /* NULL in the built-in one */
+} hqi_op_reader;
+
+typedef struct hqi_op_store {
+    size_t next_size; /* the writer's */
+    _Alignas(hqi_op) char built_in[240];
+} hqi_op_store;
+
+/* Marks the link to the next chunk. */
+extern const hqi_op_type hqi_op_link;
+
+/* Frees all chunks and starts afresh. The caller is both writer and reader, and nothing is unread.
+ * A zeroed store and reader are valid input. */
+void hqi_ops_reset(hqi_op_store *store, hqi_op_writer *writer, hqi_op_reader *reader);
+
+bool hqi_ops_grow(hqi_op_store *store, hqi_op_writer *writer, size_t size);
+
+/* Makes room for `size` bytes of operations at the tail; false if memory runs out. */
+static inline bool hqi_ops_reserve(hqi_op_store *store, hqi_op_writer *writer, size_t size) {
+    return (size_t)(writer->end - writer->tail) >= size || hqi_ops_grow(store, writer, size);
+}
+
+/* Publishes the operation that has been written at the tail. */
+static inline void hqi_ops_publish(hqi_op_writer *writer, const hqi_op_type *type, size_t size) {
+    hqi_op *op = (hqi_op *)writer->tail;
+    writer->tail += size;
+    /* The reader has had these lines, and the writers' lock would wait for each to come back. */
+    if (writer->end - writer->tail > HQI_PREFETCH_DISTANCE)
+        hqi_prefetch_for_write(writer->tail + HQI_PREFETCH_DISTANCE);
+    /* Relaxed: the reader gets to this word only through the store below. */
+    atomic_store_explicit(&((hqi_op *)writer->tail)->type, NULL, memory_order_relaxed);
+    /* Release: publishes the operation, and all that its submitter wrote, to hqi_ops_peek. */
+    atomic_store_explicit(&op->type, type, memory_order_release);
+}
+
+void hqi_ops_follow_link(hqi_op_reader *reader);
+
+/* The type of the operation at the reader's head, or NULL if there is none yet. */
+static inline const hqi_op_type *hqi_ops_peek(hqi_op_reader *reader) {
+    for (;;) {
+        /* Acquire: pairs with hqi_ops_publish. */
+        const hqi_op_type *type =
+            atomic_load_explicit(&((hqi_op *)reader->head)->type, memory_order_acquire);
+        if (!HQI_UNLIKELY(type == &hqi_op_link))
+            return type;
+        hqi_ops_follow_link(reader);
+    }
+}

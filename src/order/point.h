@@ -1,0 +1,137 @@
+/* A recording is a point: a count on some progress, and the span that knows whether it failed.
+ *
+ * A span is a stretch of one progress that fails at most once. A queue has one from each recover
+ * to the next; a promise, a join and a mark are spans of a single count. */
+#pragma once
+
+#include "base/failure.h"
+#include "base/text.h"
+#include "order/progress.h"
+
+typedef struct hqi_span hqi_span;
+
+/* Owns a reference to its span where a comment says so. With no span it counts as complete. */
+typedef struct hqi_point {
+    hqi_span *span;
+    uint64_t count;
+} hqi_point;
+
+/* What an incomplete point is waiting for, for the hang report. */
+typedef struct hqi_cause {
+    hqi_label subject;  /* such as `queue "upload"` */
+    hqi_label activity; /* such as `runs task "read"` */
+    uint64_t since_ns;  /* on the coarse clock; 0 if not known */
+    uint64_t backlog;
+    hqi_point awaited; /* owned; no span at the root of a chain */
+} hqi_cause;
+
+typedef struct hqi_span_type {
+    void (*destroy)(hqi_span *span);
+    void (*explain)(hqi_point point, hqi_cause *cause);
+    /* Optional. Whether the calling thread has to move on before the point can complete. */
+    bool (*needs_this_thread)(hqi_point point);
+    /* Optional, for progress that rises only when someone looks. `poll` looks once and never
+     * blocks; `demand` sees to it that someone keeps looking; `block` may sleep until the end. */
+    void (*poll)(hqi_span *span);
+    void (*demand)(hqi_span *span);
+    void (*block)(hqi_span *span);
+} hqi_span_type;
+
+struct hqi_span {
+    hqi_refs refs;
+    const hqi_span_type *type;
+    hqi_progress *progress;      /* lives as long as the span */
+    _Atomic(uint64_t) failed_at; /* UINT64_MAX until it fails */
+    hqi_failure *failure;        /* owned; published by failed_at */
+    uint64_t ended_ns;           /* of a single count: when it completed; published by that */
+    uint64_t trace_id;           /* of a single count, while tracing */
+};
+
+static inline void hqi_span_init(hqi_span *span, const hqi_span_type *type,
+                                 hqi_progress *progress) {
+    *span = (hqi_span){.refs = 1, .type = type, .progress = progress, .failed_at = UINT64_MAX};
+}
+
+static inline hqi_span *hqi_span_retain(hqi_span *span) {
+    if (span)
+        hqi_refs_add(&span->refs, 1);
+    return span;
+}
+
+HQI_ALWAYS_INLINE void hqi_span_release(hqi_span *span) {
+    if (span && hqi_refs_drop(&span->refs)) {
+        hqi_failure_release(span->failure);
+        span->type->destroy(span);
+    }
+}
+
+/* Drops `count` references in one go. */
+static inline void hqi_span_release_many(hqi_span *span, size_t count) {
+    if (count > 1)
+        atomic_fetch_sub(&span->refs, count - 1);
+    hqi_span_release(span);
+}
+
+/* Retains `failure`, unless it is NULL or the span has failed already. One thread at a time, and
+ * before the progress reaches `count`. */
+void hqi_span_fail(hqi_span *span, uint64_t count, hqi_failure *failure);
+
+static inline hqi_point hqi_point_retain(hqi_point point) {
+    hqi_span_retain(point.span);
+    return point;
+}
+
+static inline void hqi_point_release(hqi_point point) {
+    hqi_span_release(point.span);
+}
+
+static inline bool hqi_point_is_complete(hqi_point point) {
+    return !point.span || hqi_progress_done(point.span->progress) >= point.count;
+}
+
+/* Like hqi_point_is_complete, but asks the vendor runtime if need be. */
+static inline bool hqi_point_poll(hqi_point point) {
+    if (hqi_point_is_complete(point))
+        return true;
+    if (!point.span->type->poll)
+        return false;
+    point.span->type->poll(point.span);
+    return hqi_point_is_complete(point);
+}
+
+/* Borrowed from the span. Final once the point is complete. */
+static inline hqi_failure *hqi_point_failure(hqi_point point) {
+    if (!point.span)
+        return NULL;
+    /* Acquire: pairs with hqi_span_fail, which sets `failure` first. */
+    const uint64_t failed_at = atomic_load_explicit(&point.span->failed_at, memory_order_acquire);
+    return HQI_UNLIKELY(failed_at <= point.count) ? point.span->failure : NULL;
+}
+
+/* The status of a complete point, as the user is to get it. */
+static inline hq_status hqi_point_status(hqi_point point) {
+    hqi_failure *failure = hqi_point_failure(point);
+    return failure ? hqi_failure_deliver(failure) : HQ_OK;
+}
+
+static inline bool hqi_point_needs_this_thread(hqi_point point) {
+    return point.span && point.span->type->needs_this_thread &&
+           point.span->type->needs_this_thread(point);
+}
+
+/* Fires the waiter, whose `fire` is set, once the point is complete. The waiter's own reference
+ * keeps the point alive for this call: what it asks for in `wakeups` happens only afterwards. */
+void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups);
+
+/* A growing array of owned points. Starts as all zeroes. */
+typedef struct hqi_points {
+    hqi_point *items;
+    size_t count;
+    size_t capacity;
+} hqi_points;
+
+/* Makes room for `extra` more; false if memory runs out. */
+bool hqi_points_reserve(hqi_points *points, size_t extra);
+
+/* Releases them all and frees the array. */
+void hqi_points_clear(hqi_points *points);

@@ -1,0 +1,80 @@
+#include "order/progress.h"
+
+#include "base/os.h"
+#include "thread/pool.h"
+
+/* Under the lock. */
+static void publish_first_count(hqi_progress *progress) {
+    const hqi_waiter *first = progress->waiters.first;
+    const uint64_t count = first ? first->count : UINT64_MAX;
+    if (atomic_load(&progress->wake_at) != count)
+        atomic_store(&progress->wake_at, count);
+}
+
+/* Under the lock. Reads `done` again after each change to `wake_at`, as the protocol demands. */
+static void fire_reached(hqi_progress *progress, hqi_wakeups *wakeups) {
+    for (;;) {
+        publish_first_count(progress);
+        const uint64_t done = atomic_load(&progress->done);
+        hqi_waiter *waiter = progress->waiters.first;
+        if (!waiter || waiter->count > done)
+            return;
+        do {
+            hqi_waiters_remove(&progress->waiters, waiter);
+            waiter->fire(waiter, wakeups);
+            waiter = progress->waiters.first;
+        } while (waiter && waiter->count <= done);
+    }
+}
+
+void hqi_progress_fire(hqi_progress *progress, hqi_wakeups *wakeups) {
+    hqi_lock_take(&progress->lock);
+    fire_reached(progress, wakeups);
+    hqi_lock_give(&progress->lock);
+}
+
+void hqi_progress_watch(hqi_progress *progress, hqi_waiter *waiter, hqi_wakeups *wakeups) {
+    hqi_lock_take(&progress->lock);
+    hqi_waiters_insert(&progress->waiters, waiter);
+    fire_reached(progress, wakeups);
+    hqi_lock_give(&progress->lock);
+}
+
+bool hqi_progress_cancel(hqi_progress *progress, hqi_waiter *waiter) {
+    hqi_lock_take(&progress->lock);
+    const bool waiting = waiter->ticket != 0;
+    if (waiting) {
+        hqi_waiters_remove(&progress->waiters, waiter);
+        /* This can only raise wake_at, so an advancer that saw the old value loses nobody. */
+        publish_first_count(progress);
+    }
+    hqi_lock_give(&progress->lock);
+    return waiting;
+}
+
+static void wake_sleeper(hqi_wakeups *wakeups) {
+    if (wakeups->sleeper)
+        hqi_futex_wake(wakeups->sleeper);
+    wakeups->sleeper = NULL;
+}
+
+void hqi_wakeups_signal(hqi_wakeups *wakeups, atomic_uint *word) {
+    if (atomic_exchange(word, HQI_SIGNAL_GIVEN) == HQI_SIGNAL_ASLEEP) {
+        wake_sleeper(wakeups);
+        wakeups->sleeper = word;
+    }
+}
+
+void hqi_wakeups_settle(hqi_wakeups *wakeups) {
+    while (wakeups->follow_ups) {
+        hqi_follow_up *follow_up = wakeups->follow_ups;
+        wakeups->follow_ups = follow_up->next;
+        follow_up->run(follow_up, wakeups);
+    }
+    wake_sleeper(wakeups);
+}
+
+void hqi_wakeups_flush(hqi_wakeups *wakeups) {
+    hqi_wakeups_settle(wakeups);
+    hqi_pool_push_batch(&wakeups->jobs);
+}

@@ -1,0 +1,12 @@
+/* A point on a timeline that notes the host's time when it is passed. */
+#pragma once
+
+#include "order/timeline.h"
+
+enum { HQI_STAMP_SIZE = 2 * sizeof(hqi_op) };
+
+/* NULL without memory. */
+hqi_span *hqi_stamp_create(hqi_timeline *timeline);
+
+/* Under the writers' lock. The caller keeps its reference. */
+void hqi_stamp_append(hqi_timeline *timeline, hqi_span *span);

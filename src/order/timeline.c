@@ -1,0 +1,179 @@
+/* A timeline's writers, spans and names. Its owner's side is in drive.c. */
+#include "order/timeline.h"
+
+#include "order/drive.h"
+#include "order/frame.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+_Thread_local hqi_frame *hqi_top_frame;
+
+const hqi_op_type hqi_op_link = {0};
+
+typedef struct {
+    hqi_op op;
+    hqi_span *ended; /* owned */
+    hqi_span *begun;
+} recover_op;
+
+_Static_assert(sizeof(recover_op) == HQI_RECOVER_SIZE, "the header states this size");
+
+static hqi_timeline *timeline_of(const hqi_span *span) {
+    return HQI_OWNER(span->progress, hqi_timeline, progress);
+}
+
+hqi_label hqi_timeline_label(hqi_timeline *timeline) {
+    hqi_lock_take(&timeline->activity_lock);
+    const hqi_label name = timeline->name ? hqi_quote(timeline->name)
+                                          : hqi_format("\"%s/q%" PRIu64 "\"",
+                                                       timeline->default_prefix, timeline->serial);
+    hqi_lock_give(&timeline->activity_lock);
+    return hqi_format("queue %s", name.text);
+}
+
+void hqi_timeline_rename(hqi_timeline *timeline, char *name) {
+    hqi_lock_take(&timeline->activity_lock);
+    char *old = timeline->name;
+    timeline->name = name;
+    hqi_lock_give(&timeline->activity_lock);
+    free(old);
+}
+
+void hqi_timeline_show_task(hqi_timeline *timeline, const char *name) {
+    hqi_lock_take(&timeline->activity_lock);
+    timeline->task_name = name;
+    hqi_lock_give(&timeline->activity_lock);
+}
+
+void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point) {
+    hqi_lock_take(&timeline->activity_lock);
+    timeline->awaited = point;
+    hqi_lock_give(&timeline->activity_lock);
+}
+
+void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, const char *what,
+                            const char *detail) {
+    hqi_failure *failure = hqi_failure_create(status, code, "%s on %s: %s", what,
+                                              hqi_timeline_label(timeline).text, detail);
+    hqi_timeline_fail(timeline, failure);
+    hqi_failure_release(failure);
+}
+
+static void explain(hqi_point point, hqi_cause *cause) {
+    hqi_timeline *timeline = timeline_of(point.span);
+    cause->subject = hqi_timeline_label(timeline);
+    hqi_lock_take(&timeline->lock);
+    cause->backlog = timeline->given - hqi_progress_done(&timeline->progress);
+    hqi_lock_give(&timeline->lock);
+
+    hqi_lock_take(&timeline->activity_lock);
+    const char *activity = atomic_load(&timeline->activity);
+    cause->since_ns = activity ? atomic_load(&timeline->activity_since_ns) : 0;
+    if (!hqi_point_is_complete(timeline->awaited))
+        cause->awaited = hqi_point_retain(timeline->awaited);
+    if (timeline->task_name) {
+        cause->activity = hqi_format("has run task %s", hqi_quote(timeline->task_name).text);
+    } else if (activity && (cause->awaited.span || !timeline->awaited.span)) {
+        cause->activity = hqi_format("%s", activity);
+    } else {
+        cause->activity = hqi_format("is ready and waits for a worker");
+        cause->since_ns = 0;
+    }
+    hqi_lock_give(&timeline->activity_lock);
+}
+
+bool hqi_timeline_needs_this_thread(hqi_timeline *timeline, uint64_t count) {
+    for (const hqi_frame *frame = hqi_top_frame; frame; frame = frame->outer) {
+        if (frame->timeline == timeline)
+            return count > timeline->done;
+    }
+    if (!atomic_load(&timeline->has_claims))
+        return false;
+    const int thread_id = hqi_thread_id();
+    bool needed = false;
+    hqi_lock_take(&timeline->lock);
+    HQI_LIST_EACH (link, &timeline->claims) {
+        const hqi_turn *turn = HQI_OWNER(link, hqi_turn, link);
+        needed = turn->count <= count && turn->thread_id == thread_id;
+        if (needed || turn->count > count)
+            break;
+    }
+    hqi_lock_give(&timeline->lock);
+    return needed;
+}
+
+void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn) {
+    hqi_lock_take(&timeline->lock);
+    hqi_list_remove(&timeline->claims, &turn->link);
+    atomic_store(&timeline->has_claims, timeline->claims.first != NULL);
+    hqi_lock_give(&timeline->lock);
+}
+
+static bool point_needs_this_thread(hqi_point point) {
+    return hqi_timeline_needs_this_thread(timeline_of(point.span), point.count);
+}
+
+static void destroy_span(hqi_span *span) {
+    hqi_timeline *timeline = timeline_of(span);
+    if (span == &timeline->first_span) {
+        free(timeline->name);
+        timeline->type->destroy(timeline);
+    } else {
+        free(span);
+        hqi_span_release(&timeline->first_span);
+    }
+}
+
+static const hqi_span_type span_type = {
+    .destroy = destroy_span, .explain = explain, .needs_this_thread = point_needs_this_thread};
+
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bool urgent) {
+    timeline->type = type;
+    timeline->job = (hqi_job){.run = hqi_timeline_run_job, .urgent = urgent};
+    timeline->room_until = HQI_MAX_PENDING;
+    timeline->given_span = timeline->span = &timeline->first_span;
+    atomic_init(&timeline->handles, 1);
+    hqi_progress_init(&timeline->progress);
+    hqi_span_init(&timeline->first_span, &span_type, &timeline->progress);
+    hqi_ops_reset(&timeline->store, &timeline->writer, &timeline->reader);
+}
+
+hq_status hqi_timeline_reserve_slowly(hqi_timeline *timeline, uint64_t count, size_t size) {
+    if (timeline->given + count > timeline->room_until)
+        timeline->room_until = hqi_progress_done(&timeline->progress) + HQI_MAX_PENDING;
+    if (count > 0 && timeline->given + count > timeline->room_until)
+        return HQI_ERROR(HQ_ERR_LIMIT,
+                         "%s has reached the limit of %" PRIu64
+                         " pending operations; let some end before giving it more",
+                         hqi_timeline_label(timeline).text, HQI_MAX_PENDING);
+    if (!hqi_ops_reserve(&timeline->store, &timeline->writer, size))
+        return HQI_OUT_OF_MEMORY("a queue's operations");
+    return HQ_OK;
+}
+
+hqi_span *hqi_timeline_new_span(hqi_timeline *timeline) {
+    hqi_span *span = malloc(sizeof *span);
+    if (span) {
+        hqi_span_init(span, &span_type, &timeline->progress);
+        hqi_span_retain(&timeline->first_span);
+    }
+    return span;
+}
+
+static hqi_step step_recover(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    (void)wakeups;
+    const recover_op *recover = (recover_op *)op;
+    timeline->span = recover->begun;
+    timeline->failed = false;
+    hqi_span_release(recover->ended);
+    return HQI_STEP_DONE;
+}
+
+void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_span *span) {
+    static const hqi_op_type type = {sizeof(recover_op), HQI_OP_LIGHT, NULL, step_recover};
+    recover_op *op = (recover_op *)hqi_timeline_tail(timeline);
+    op->ended = timeline->given_span;
+    op->begun = timeline->given_span = span;
+    hqi_timeline_append(timeline, &type, sizeof *op);
+}

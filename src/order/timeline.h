@@ -1,0 +1,210 @@
+/* A list of operations that run one at a time, in order, on whichever thread is driving it.
+ *
+ * A timeline is idle or active. The writer who finds it idle makes it active and owns it: it drives
+ * it, or pushes its job to the pool. Ownership then passes from thread to thread, through the pool,
+ * a waiter or a turn, until a driver finds the list empty under the writers' lock and makes it idle
+ * again. So it never runs twice at once, and nothing is left behind; tests/model/timeline.pml
+ * checks both.
+ *
+ * Lock order: a device's queues, then writers' locks in that list's order, then an event. The
+ * activity lock and each progress's lock are taken last. No user code runs under any of them. */
+#pragma once
+
+#include "base/list.h"
+#include "base/os.h"
+#include "order/ops.h"
+#include "order/point.h"
+
+#define HQI_MAX_PENDING (UINT64_C(1) << 24)
+
+typedef struct hqi_timeline hqi_timeline;
+
+typedef enum hqi_step {
+    HQI_STEP_DONE,
+    HQI_STEP_PARKED /* the timeline may have a new owner already; the step will be taken again */
+} hqi_step;
+
+/* Who may take a step, and what must happen first. */
+typedef enum hqi_op_weight {
+    HQI_OP_LIGHT, /* bookkeeping: any driver */
+    HQI_OP_ISSUE, /* driver calls or a launch function: a worker, or the thread that submitted it */
+    HQI_OP_HOST   /* may block: a worker, or the thread whose turn it is */
+} hqi_op_weight;
+
+struct hqi_op_type {
+    size_t size; /* 0: the operation starts with hqi_sized_op */
+    hqi_op_weight weight;
+    const char *activity; /* for the hang report */
+    hqi_step (*step)(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups);
+};
+
+typedef struct hqi_sized_op {
+    hqi_op op;
+    size_t size;
+} hqi_sized_op;
+
+/* Hands the timeline to a chosen thread for one operation. */
+typedef struct hqi_turn {
+    /* Passes ownership on; its receiver calls hqi_timeline_drive or pushes the job. */
+    void (*begin)(struct hqi_turn *turn, hqi_wakeups *wakeups);
+    const char *activity;
+    uint64_t count; /* of that operation */
+    int thread_id;  /* non-zero: the timeline cannot pass `count` while that thread waits */
+    hqi_link link;  /* under the writers' lock, if thread_id is set */
+} hqi_turn;
+
+typedef struct hqi_timeline_type {
+    /* Under the writers' lock, with no handle or operation left. May append last operations, for
+     * which there is room, and returns whether it did. */
+    bool (*finish)(hqi_timeline *timeline);
+    /* No more operations will come. Drops the reference to `given_span`, sooner or later. */
+    void (*retire)(hqi_timeline *timeline);
+    void (*destroy)(hqi_timeline *timeline);
+} hqi_timeline_type;
+
+struct hqi_timeline {
+    /* The writers', under lock. */
+    _Alignas(HQI_CACHE_LINE) hqi_lock lock;
+    bool active;
+    bool retired;
+    atomic_bool has_claims; /* whether `claims` is worth taking the lock for */
+    atomic_uint handles;    /* falls to 0 only under lock; a running task may raise it again */
+    hqi_op_writer writer;
+    uint64_t given;
+    uint64_t room_until;      /* `given` may rise to this without a look at the progress */
+    hqi_span *given_span;     /* owned */
+    uint64_t waits_unchecked; /* how many more to append without a look at their source */
+
+    /* Every later span holds a reference to the first, whose end is the timeline's. Its reference
+     * count ends the writers' cache line, and the part that others read begins the next. */
+    hqi_span first_span;
+    const hqi_timeline_type *type;
+    uint32_t track; /* while tracing */
+
+    /* The owner's. */
+    _Alignas(HQI_CACHE_LINE) hqi_op_reader reader;
+    uint64_t done;
+    hqi_span *span; /* borrowed from given_span, or from the recover that will end it */
+    hqi_job job;
+    bool failed;  /* `span` has; a copy that shares no cache line with its reference count */
+    bool lingers; /* a worker that runs it dry polls for more before it goes idle */
+
+    /* What it is doing, for the hang report. The owner writes. */
+    _Alignas(HQI_CACHE_LINE) _Atomic(const char *) activity;
+    _Atomic(uint64_t) activity_since_ns;
+    hqi_lock activity_lock;
+    const char *task_name; /* under activity_lock; the user's, while the task runs */
+    hqi_point awaited;     /* under activity_lock; borrowed from the parked operation or a sync */
+    char *name;            /* under activity_lock; NULL for the default */
+    uint64_t parked_ns;    /* while tracing */
+
+    _Alignas(HQI_CACHE_LINE) hqi_progress progress;
+
+    _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
+    hqi_span *owed_span; /* the owner's: references that it has yet to drop, all in one go */
+    size_t owed_count;
+
+    hqi_list claims;            /* under the writers' lock: the turns with a thread_id */
+    const char *default_prefix; /* the default name is PREFIX/qSERIAL */
+    uint64_t serial;
+    hqi_op_store store;
+};
+
+_Static_assert(offsetof(hqi_timeline, first_span.type) == HQI_CACHE_LINE || sizeof(size_t) < 8,
+               "see first_span");
+
+/* On zeroed memory. Starts with one handle. */
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bool urgent);
+
+/* --- Writers, under the lock --- */
+
+hq_status hqi_timeline_reserve_slowly(hqi_timeline *timeline, uint64_t count, size_t size);
+
+/* Makes room for `count` operations of `size` bytes in all, so that appending cannot fail. */
+static inline hq_status hqi_timeline_reserve(hqi_timeline *timeline, uint64_t count, size_t size) {
+    if (HQI_UNLIKELY(timeline->given + count > timeline->room_until ||
+                     (size_t)(timeline->writer.end - timeline->writer.tail) < size))
+        return hqi_timeline_reserve_slowly(timeline, count, size);
+    return HQ_OK;
+}
+
+/* Where to write the next operation, all but its first word. */
+static inline hqi_op *hqi_timeline_tail(const hqi_timeline *timeline) {
+    return (hqi_op *)timeline->writer.tail;
+}
+
+static inline void hqi_timeline_append(hqi_timeline *timeline, const hqi_op_type *type,
+                                       size_t size) {
+    hqi_ops_publish(&timeline->writer, type, size);
+    timeline->given++;
+}
+
+/* After appending, if anything. True if the caller has become the owner. */
+static inline bool hqi_timeline_activate(hqi_timeline *timeline) {
+    if (timeline->active || timeline->given == timeline->done)
+        return false;
+    timeline->active = true;
+    return true;
+}
+
+/* All that has been given so far; borrowed. */
+static inline hqi_point hqi_timeline_now(const hqi_timeline *timeline) {
+    return (hqi_point){timeline->given_span, timeline->given};
+}
+
+/* Gives the next operation to be appended to the turn's receiver. Is not itself counted. */
+enum { HQI_TURN_SIZE = 2 * sizeof(hqi_op) };
+void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn);
+
+/* Starts a new span; `span` comes from hqi_timeline_new_span. */
+enum { HQI_RECOVER_SIZE = 3 * sizeof(hqi_op) };
+void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_span *span);
+
+/* --- The owner --- */
+
+/* Takes steps on this thread: those up to `count` that weigh no more than `weight`, and light ones.
+ * Hands the rest to the pool. The timeline may be gone afterwards. */
+void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight weight);
+
+/* For a step: sleeps on `point`, which the operation keeps alive, and frees the thread. */
+hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_wakeups *wakeups);
+
+/* For a step: releases `span`, at the latest before the timeline goes idle. */
+void hqi_timeline_release_later(hqi_timeline *timeline, hqi_span *span);
+
+/* Fails the current operation, unless `failure` is NULL or an earlier one has failed. */
+static inline void hqi_timeline_fail(hqi_timeline *timeline, hqi_failure *failure) {
+    if (HQI_UNLIKELY(failure)) {
+        hqi_span_fail(timeline->span, timeline->done + 1, failure);
+        timeline->failed = true;
+    }
+}
+
+/* Fails the current operation with "WHAT on queue NAME: DETAIL". */
+void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, const char *what,
+                            const char *detail);
+
+/* Shows the running task's name to the hang report; NULL once it must not be read any more. */
+void hqi_timeline_show_task(hqi_timeline *timeline, const char *name);
+
+/* Likewise for what the owner waits for; a point with no span ends that. */
+void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
+
+/* --- Anyone with a reference --- */
+
+/* NULL without memory. */
+hqi_span *hqi_timeline_new_span(hqi_timeline *timeline);
+
+/* Drops a handle. After the last one and the last operation, the timeline retires. */
+void hqi_timeline_release(hqi_timeline *timeline);
+
+/* Says that the turn's thread no longer stands in the way. */
+void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn);
+
+bool hqi_timeline_needs_this_thread(hqi_timeline *timeline, uint64_t count);
+
+/* `queue "NAME"`. */
+hqi_label hqi_timeline_label(hqi_timeline *timeline);
+
+/* Takes over `name`, a malloc'd string. */
+void hqi_timeline_rename(hqi_timeline *timeline, char *name);

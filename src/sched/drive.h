@@ -1,6 +1,0 @@
-/* What timeline.c needs of drive.c. */
-#pragma once
-
-#include "sched/job.h"
-
-hqi_job *hqi_timeline_run_job(hqi_job *job);

@@ -1,0 +1,214 @@
+#include "stream/settle.h"
+
+#include "trace/trace.h"
+
+static hqi_mark *mark_at(hqi_point point) {
+    return HQI_OWNER(point.span, hqi_mark, span);
+}
+
+static bool is_seen(const hqi_mark *mark) {
+    return mark->place.count <= atomic_load(&mark->stream->seen);
+}
+
+/* HQ_ERR_UNSUPPORTED if only a blocking call can tell. */
+static hq_status ask_runtime(const hqi_mark *mark, bool may_block) {
+    hqi_stream *stream = mark->stream;
+    const hq_backend *table = hqi_stream_table(stream);
+    hq_status status = HQ_ERR_UNSUPPORTED;
+    if (may_block && !mark->native)
+        HQI_CALL(status, stream->device, stream_sync, &stream->site);
+    else if (may_block && hqi_stream_can_block(stream))
+        HQI_CALL(status, stream->device, event_sync, &stream->site, mark->native);
+    else if (mark->native && table->event_query)
+        HQI_CALL(status, stream->device, event_query, &stream->site, mark->native);
+    return status;
+}
+
+/* The observer's. No unseen mark leaves the list meanwhile, and the links up to `last` are fixed.
+ */
+static hqi_mark *first_unseen(hqi_stream *stream) {
+    hqi_lock_take(&stream->lock);
+    hqi_mark *mark = stream->oldest;
+    while (is_seen(mark))
+        mark = mark->next;
+    hqi_lock_give(&stream->lock);
+    return mark;
+}
+
+/* The observer's. Fails the earliest mark that the fault may lie before; later ones inherit. */
+static void place_fault(hqi_mark *last, hq_status status) {
+    hqi_stream *stream = last->stream;
+    hqi_cause queue = {.subject = hqi_format("a wrapped event")};
+    if (last->place.span) {
+        last->place.span->type->explain(last->place, &queue);
+        hqi_point_release(queue.awaited);
+    }
+    hqi_failure *failure =
+        hqi_failure_create(status == HQ_ERR_CANCELLED ? status : HQ_ERR_BACKEND,
+                           hq_last_error_code(), "device work of %s failed on %s: %s",
+                           queue.subject.text, stream->device->name, hq_last_error());
+
+    hqi_mark *mark = first_unseen(stream);
+    if (!(stream->site.traits & HQ_BACKEND_FAULTS_ONCE)) {
+        while (mark != last && ask_runtime(mark, !hqi_stream_table(stream)->event_query) == HQ_OK)
+            mark = mark->next;
+    }
+    hqi_lock_take(&stream->lock);
+    hqi_span_fail(&mark->span, 0, failure);
+    hqi_lock_give(&stream->lock);
+    hqi_failure_release(failure);
+}
+
+/* On the host's clock. */
+static uint64_t traced_time(const hqi_mark *mark) {
+    hqi_stream *stream = mark->stream;
+    hq_status status = HQ_ERR_UNSUPPORTED;
+    double milliseconds = 0;
+    if (stream->anchor && mark->timing && mark->native)
+        HQI_CALL(status, stream->device, event_elapsed, &stream->site, stream->anchor, mark->native,
+                 &milliseconds);
+    if (status != HQ_OK || milliseconds < 0)
+        return uv_hrtime();
+    return stream->anchor_ns + (uint64_t)(milliseconds * (double)HQI_MILLISECOND);
+}
+
+/* The observer's. */
+static void trace_up_to(const hqi_mark *last) {
+    hqi_stream *stream = last->stream;
+    for (const hqi_mark *mark = first_unseen(stream);; mark = mark->next) {
+        if (mark->timing) {
+            const uint64_t time = traced_time(mark);
+            if (mark->traced)
+                hqi_trace_add(
+                    (hqi_trace_entry){mark->span.failure ? HQI_TRACE_FAILED : HQI_TRACE_WORK,
+                                      stream->track, 0, stream->previous_mark_ns, time},
+                    mark->traced);
+            if (mark->span.trace_id)
+                hqi_trace_add((hqi_trace_entry){HQI_TRACE_RECORDING, stream->track,
+                                                mark->span.trace_id, time, time},
+                              "record");
+            stream->previous_mark_ns = time;
+        }
+        if (mark == last)
+            return;
+    }
+}
+
+static hqi_outcome see(hqi_mark *mark, bool may_block) {
+    hqi_stream *stream = mark->stream;
+    if (is_seen(mark))
+        return HQI_SETTLED;
+    if (may_block)
+        uv_mutex_lock(&stream->observer);
+    else if (uv_mutex_trylock(&stream->observer) != 0)
+        return HQI_STILL_RUNNING;
+
+    hqi_outcome outcome = HQI_SETTLED;
+    if (!is_seen(mark)) {
+        hq_status status = ask_runtime(mark, may_block);
+        if (status < HQ_OK && (status != HQ_ERR_UNSUPPORTED || may_block)) {
+            place_fault(mark, status);
+            /* If only the question failed, the work still uses its event and its buffers. */
+            status = ask_runtime(mark, may_block);
+        }
+        if (status == HQ_NOT_READY) {
+            outcome = HQI_STILL_RUNNING;
+        } else if (status == HQ_ERR_UNSUPPORTED && !may_block) {
+            outcome = HQI_NEEDS_WATCHER;
+        } else {
+            if (stream->track)
+                trace_up_to(mark);
+            atomic_store(&stream->seen, mark->place.count);
+        }
+    }
+    uv_mutex_unlock(&stream->observer);
+    return outcome;
+}
+
+/* Under the lock. The first incomplete mark that this one waited for, or NULL. */
+static hqi_mark *pass_waits(hqi_mark *mark) {
+    for (; mark->waits_passed < mark->waits.count; mark->waits_passed++) {
+        const hqi_point wait = mark->waits.items[mark->waits_passed];
+        if (!hqi_point_is_complete(wait))
+            return mark_at(wait);
+        hqi_span_fail(&mark->span, 0, hqi_point_failure(wait));
+    }
+    return NULL;
+}
+
+/* Under the lock. Asking about the latest awaited mark of a stream answers for the earlier ones. */
+static hqi_mark *latest_of_same_stream(const hqi_stream *stream, hqi_mark *source) {
+    for (const hqi_mark *mark = stream->oldest; mark && is_seen(mark); mark = mark->next) {
+        for (size_t i = mark->waits_passed; i < mark->waits.count; i++) {
+            hqi_mark *other = mark_at(mark->waits.items[i]);
+            if (other->stream == source->stream && other->place.count > source->place.count)
+                source = other;
+        }
+    }
+    return source;
+}
+
+/* Under the lock. Takes the oldest mark off the list with its final status. */
+static void complete_oldest(hqi_stream *stream, uint64_t now) {
+    hqi_mark *mark = stream->oldest;
+    hqi_failure *fault = atomic_load(&stream->fault);
+    hqi_span_fail(&mark->span, 0, fault);
+    if (!fault && mark->span.failure)
+        atomic_store(&stream->fault, hqi_failure_retain(mark->span.failure));
+    mark->span.ended_ns = now;
+    stream->oldest = mark->next;
+    stream->pending--;
+    stream->pending_to_poll = hqi_min(stream->pending_to_poll, stream->pending);
+    if (!mark->held) /* a wrapped event, which the caller keeps alive */
+        hqi_span_retain(&mark->span);
+    mark->held = true;
+}
+
+/* Completes the seen marks. Returns an owned mark of another stream that stands in the way. */
+static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
+    const uint64_t now = uv_hrtime();
+    hqi_mark *blocker = NULL;
+    hqi_mark *last = NULL;
+    hqi_lock_take(&stream->lock);
+    hqi_mark *first = stream->oldest;
+    while (stream->oldest && is_seen(stream->oldest) && !(blocker = pass_waits(stream->oldest))) {
+        last = stream->oldest;
+        complete_oldest(stream, now);
+    }
+    if (blocker && !is_seen(blocker))
+        blocker = latest_of_same_stream(stream, blocker);
+    if (blocker)
+        hqi_span_retain(&blocker->span);
+    if (last) {
+        last->next = NULL;
+        hqi_progress_advance(&stream->completed, last->place.count, wakeups);
+    }
+    hqi_lock_give(&stream->lock);
+
+    for (hqi_mark *next = last ? first : NULL; next;) {
+        hqi_mark *mark = next;
+        next = mark->next;
+        hqi_points_clear(&mark->waits);
+        hqi_span_release(&mark->span);
+    }
+    return blocker;
+}
+
+hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups) {
+    hqi_outcome outcome = see(mark, may_block);
+    /* Each blocker was issued before the mark that it blocks, so this walk ends. It is a loop, as
+     * two streams can have waited for each other any number of times. */
+    hqi_mark *blocker = NULL;
+    while (outcome == HQI_SETTLED &&
+           hqi_progress_done(&mark->stream->completed) < mark->place.count) {
+        hqi_mark *next = complete_seen(blocker ? blocker->stream : mark->stream, wakeups);
+        if (blocker)
+            hqi_span_release(&blocker->span);
+        blocker = next;
+        if (blocker && see(blocker, may_block) != HQI_SETTLED)
+            outcome = HQI_NEEDS_WATCHER;
+    }
+    if (blocker)
+        hqi_span_release(&blocker->span);
+    return outcome;
+}

@@ -1,0 +1,15 @@
+/* The two steps from the runtime's word to a complete mark. A mark is *seen* once the runtime has
+ * ended it. It is *complete* once the marks that it natively waited for are, since only then is
+ * its status known: a vendor's wait passes a failed event like any other. */
+#pragma once
+
+#include "stream/stream.h"
+
+typedef enum hqi_outcome {
+    HQI_SETTLED,
+    HQI_STILL_RUNNING,
+    HQI_NEEDS_WATCHER /* the answer takes a call that may block */
+} hqi_outcome;
+
+/* Takes both steps for an issued mark, and for all before it. */
+hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups);

@@ -1,0 +1,119 @@
+#include "stream/stream.h"
+
+#include "dev/event_pool.h"
+#include "stream/mark.h"
+#include "thread/pool.h"
+
+#include <stdlib.h>
+
+enum { FEW_WAITS = 64 };
+
+static hq_status open_native(hqi_stream *stream, hqi_stream_origin origin, void *wrapped) {
+    const hq_backend *table = hqi_stream_table(stream);
+    hq_status status = HQ_OK;
+    if (origin == HQI_STREAM_WRAPPED) {
+        stream->site.stream = wrapped;
+        if (table->stream_adopt)
+            HQI_TRY(table->stream_adopt(&stream->site));
+        status = hqi_stream_check(stream);
+    } else if (origin != HQI_STREAM_NONE) {
+        HQI_CALL(status, stream->device, stream_create, &stream->site, origin == HQI_STREAM_URGENT);
+        stream->owned = status == HQ_OK;
+    }
+    return status;
+}
+
+hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *wrapped,
+                            hqi_stream **out) {
+    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_device_use(device));
+    hqi_stream *stream = malloc(sizeof *stream);
+    if (!stream) {
+        hqi_device_unuse(device);
+        return HQI_OUT_OF_MEMORY("a stream");
+    }
+    *stream = (hqi_stream){.refs = 1, .device = device, .site = device->site};
+    hqi_progress_init(&stream->completed);
+    uv_mutex_init(&stream->observer);
+    const hq_status status = open_native(stream, origin, wrapped);
+    if (status == HQ_OK)
+        *out = stream;
+    else
+        hqi_stream_release(stream);
+    return status;
+}
+
+static hqi_job *destroy(hqi_job *job) {
+    hqi_stream *stream = HQI_OWNER(job, hqi_stream, job);
+    hqi_event_pool_give(stream->device, true, stream->anchor);
+    if (stream->owned)
+        HQI_CALL_VOID(stream->device, stream_destroy, &stream->site);
+    hqi_points_clear(&stream->waits);
+    hqi_failure_release(atomic_load(&stream->fault));
+    hqi_device_unuse(stream->device);
+    uv_mutex_destroy(&stream->observer);
+    free(stream);
+    return NULL;
+}
+
+void hqi_stream_release(hqi_stream *stream) {
+    if (!hqi_refs_drop(&stream->refs))
+        return;
+    stream->job = (hqi_job){.run = destroy};
+    if (stream->owned)
+        hqi_pool_push(&stream->job); /* the vendor's call may block */
+    else
+        destroy(&stream->job);
+}
+
+hq_status hqi_stream_check(hqi_stream *stream) {
+    hq_status status = HQ_OK;
+    if (hqi_stream_table(stream)->stream_check)
+        HQI_CALL(status, stream->device, stream_check, &stream->site);
+    return status;
+}
+
+bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device) {
+    return device == stream->device || (device->backend == stream->device->backend &&
+                                        (stream->site.traits & HQ_BACKEND_CROSS_DEVICE_WAIT));
+}
+
+bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark) {
+    return hqi_stream_table(stream)->stream_wait &&
+           hqi_stream_reaches(stream, mark->stream->device);
+}
+
+/* A queue that only ever waits and launches has no mark to hand its waits to. */
+static void prune_waits(hqi_stream *stream) {
+    hqi_points *waits = &stream->waits;
+    size_t kept = 0;
+    bool failed = false;
+    for (size_t i = 0; i < waits->count; i++) {
+        const hqi_point wait = waits->items[i];
+        const bool complete = hqi_point_is_complete(wait);
+        if (complete && (failed || !hqi_point_failure(wait))) {
+            hqi_point_release(wait);
+        } else {
+            failed |= complete;
+            waits->items[kept++] = wait;
+        }
+    }
+    waits->count = kept;
+    stream->waits_to_prune = 2 * kept;
+}
+
+bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark) {
+    if (stream->waits.count >= FEW_WAITS + stream->waits_to_prune)
+        prune_waits(stream);
+    if (!mark->native || !hqi_points_reserve(&stream->waits, 1))
+        return false;
+    hq_status status = HQ_OK;
+    HQI_CALL(status, stream->device, stream_wait, &stream->site, mark->native);
+    if (status == HQ_OK)
+        stream->waits.items[stream->waits.count++] = hqi_point_retain(hqi_mark_point(mark));
+    return status == HQ_OK;
+}
+
+void hqi_stream_clear_fault(hqi_stream *stream) {
+    hqi_failure_release(atomic_exchange(&stream->fault, NULL));
+}

@@ -1,0 +1,108 @@
+/* A native stream, and what hq knows of its progress.
+ *
+ * A device queue has two counters. Its timeline's says what has been *issued* to the driver; its
+ * stream's says what has *completed*, and moves from mark to mark. A mark is a recording: a native
+ * event at some count of the timeline. Nothing watches marks until somebody needs one.
+ *
+ * Lock order: observer, then lock, then the progress's. No vendor call is made under `lock`. */
+#pragma once
+
+#include "dev/device.h"
+#include "order/timeline.h"
+
+typedef struct hqi_mark hqi_mark;
+
+typedef struct hqi_stream {
+    hqi_refs refs; /* its queue, its marks and its watcher; so it outlives its native events */
+    hq_device *device;
+    hq_backend_site site;
+    bool owned;
+    hqi_progress completed;
+    hqi_job job; /* the watcher, and in the end the one that destroys the native stream */
+
+    hqi_points waits;      /* the issuer's: marks awaited natively since the last own mark */
+    size_t waits_to_prune; /* the issuer's */
+
+    /* Held while the runtime is asked, so that a fault which it reports once is not lost. */
+    uv_mutex_t observer;
+    _Atomic(uint64_t)
+        seen; /* the runtime has ended the marks up to here; written by the observer */
+
+    hqi_lock lock;
+    hqi_mark *oldest; /* under lock, like the next five: issued, not complete */
+    hqi_mark *newest;
+    size_t pending;
+    size_t pending_to_poll;
+    uint64_t wanted; /* the latest issued mark that somebody sleeps on */
+    bool watched;
+    atomic_uint demands;          /* futex; changes when the watcher has something new to look at */
+    _Atomic(hqi_failure *) fault; /* owned; set under lock, cleared by the issuer in a drain */
+
+    /* While tracing; the observer's. */
+    uint32_t track;
+    void *anchor; /* a timing event, and the host's time when it was recorded */
+    uint64_t anchor_ns;
+    uint64_t previous_mark_ns;
+} hqi_stream;
+
+/* Links a mark into the list of a buffer that must outlive it. */
+typedef struct hqi_use {
+    struct hqi_use *next;
+    hqi_mark *mark;
+} hqi_use;
+
+struct hqi_mark {
+    hqi_span span;
+    hqi_stream *stream; /* owned */
+    hqi_point place;    /* owned: where on its queue's timeline; no span for a wrapped event */
+    void *native;       /* NULL if none could be had; then the whole stream is awaited instead */
+    bool timing;
+    atomic_bool issued; /* publishes `native` and `issued_ns` */
+    uint64_t issued_ns; /* on the coarse clock */
+    const char *traced; /* names the work since the previous mark, while tracing */
+    hqi_use uses[2];
+
+    /* Under the stream's lock once issued. */
+    bool wanted;
+    bool held; /* the pending list has a reference */
+    hqi_mark *next;
+    hqi_points waits; /* native waits before it: their failures are its own */
+    size_t waits_passed;
+};
+
+typedef enum hqi_stream_origin {
+    HQI_STREAM_NORMAL,
+    HQI_STREAM_URGENT,
+    HQI_STREAM_WRAPPED,
+    HQI_STREAM_NONE /* only the home of a wrapped event */
+} hqi_stream_origin;
+
+hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *wrapped,
+                            hqi_stream **out);
+void hqi_stream_release(hqi_stream *stream);
+
+static inline const hq_backend *hqi_stream_table(const hqi_stream *stream) {
+    return &stream->device->backend->table;
+}
+
+/* Whether a thread can sleep in the runtime until an event is complete. */
+static inline bool hqi_stream_can_block(const hqi_stream *stream) {
+    const hq_backend *table = hqi_stream_table(stream);
+    return !table->event_query ||
+           (table->event_sync && !(stream->site.traits & HQ_BACKEND_SYNC_SPINS));
+}
+
+/* Whether a shared stream can take work now. */
+hq_status hqi_stream_check(hqi_stream *stream);
+
+/* Whether the vendor lets this stream use that device's events and pinned memory. */
+bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device);
+
+/* Whether the vendor could make this stream wait for that mark. */
+bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);
+
+/* The issuer's. False if the wait has to be done on the host after all. */
+bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark);
+
+/* The issuer's, with no mark pending: the timeline has taken the fault over. */
+void hqi_stream_clear_fault(hqi_stream *stream);
