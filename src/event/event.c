@@ -48,7 +48,7 @@ bool hq_event_is_recorded(const hq_event *event) {
         return false;
     hqi_lock *lock = (hqi_lock *)&event->lock;
     hqi_lock_take(lock);
-    const bool recorded = event->point.span != NULL;
+    const bool recorded = event->point.source != NULL;
     hqi_lock_give(lock);
     return recorded;
 }
@@ -67,7 +67,7 @@ static hq_status find_native(hq_event *event, hqi_point point, void **out) {
     const hq_device *device = hq_event_device(event);
     if (device)
         HQI_TRY(hqi_device_require_native(device, "event"));
-    if (!point.span)
+    if (!point.source)
         return HQI_ERROR(HQ_ERR_STATE, "the event has no recording, and so no native event");
     hqi_mark *mark = hqi_mark_of(point);
     if (mark && !atomic_load(&mark->issued))

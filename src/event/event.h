@@ -12,7 +12,7 @@ struct hq_event {
     unsigned flags;
     hqi_lock lock;
     _Atomic(hq_device *) device; /* set once, under lock */
-    hqi_point point;             /* under lock; owned; no span without a recording */
+    hqi_point point;             /* under lock; owned; no source without a recording */
 };
 
 /* The current recording, owned. */

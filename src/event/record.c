@@ -3,8 +3,8 @@
 
 #include "order/promise.h"
 #include "order/stamp.h"
+#include "queue/append.h"
 #include "queue/order.h"
-#include "queue/tail.h"
 
 static bool fits(hq_event *event, const hq_device *device) {
     const hq_device *bound = hq_event_device(event);
@@ -34,7 +34,7 @@ static hq_status record_on_stream(hq_queue *queue, bool timing, hqi_point *point
 /* Under both locks. Gives an owned point. */
 static hq_status record_stamp(hqi_timeline *timeline, hqi_point *point) {
     HQI_TRY(hqi_timeline_reserve(timeline, 1, HQI_STAMP_SIZE));
-    hqi_span *stamp = hqi_stamp_create(timeline);
+    hqi_source *stamp = hqi_stamp_create(timeline);
     if (!stamp)
         return HQI_OUT_OF_MEMORY("a recording");
     stamp->trace_id = hqi_tracing() ? hqi_trace_new_id() : 0;
@@ -65,10 +65,10 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     hqi_lock_take(&event->lock);
     hqi_point replaced = {0};
     hq_status status = HQ_OK;
-    if (once && event->point.span) {
+    if (once && event->point.source) {
         status = HQ_OK;
-    } else if (event->point.span == timeline->given_span && !appends) {
-        event->point.count = timeline->given; /* spares the span's reference count */
+    } else if (event->point.source == timeline->given_span && !appends) {
+        event->point.count = timeline->given; /* spares the source's reference count */
     } else if (!fits(event, queue->device)) {
         status = HQI_ERROR(HQ_ERR_WRONG_DEVICE, "event is bound to %s but %s is on %s",
                            hq_event_device(event)->name, hqi_timeline_label(timeline).text,

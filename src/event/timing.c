@@ -24,7 +24,7 @@ static double milliseconds_between(uint64_t start_ns, uint64_t stop_ns) {
 static hq_status check_timed(const char *role, const hq_event *event, hqi_point point) {
     if (!(event->flags & HQ_EVENT_TIMING))
         return HQI_ERROR(HQ_ERR_STATE, "the %s event was created without HQ_EVENT_TIMING", role);
-    if (!point.span)
+    if (!point.source)
         return HQI_ERROR(HQ_ERR_STATE, "the %s event is not recorded", role);
     return HQ_OK;
 }
@@ -41,7 +41,7 @@ static hq_status measure(hqi_point start, hqi_point stop, double *milliseconds) 
         HQI_CALL(status, to->stream->device, event_elapsed, &to->stream->site, from->native,
                  to->native, milliseconds);
     else
-        *milliseconds = milliseconds_between(start.span->ended_ns, stop.span->ended_ns);
+        *milliseconds = milliseconds_between(start.source->ended_ns, stop.source->ended_ns);
     return status;
 }
 

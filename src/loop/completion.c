@@ -33,8 +33,8 @@ static void deliver(hqi_loop_item *item) {
 
 static void cancel(hqi_loop_item *item) {
     watch *self = HQI_OWNER(item, watch, item);
-    if (self->request.point.span)
-        hqi_progress_cancel(self->request.point.span->progress, &self->waiter);
+    if (self->request.point.source)
+        hqi_progress_cancel(self->request.point.source->progress, &self->waiter);
     call_back(end_watch(item), true);
 }
 
@@ -64,7 +64,7 @@ static bool start_watch(hq_loop *loop, hqi_loop_request request) {
 }
 
 void hqi_loop_drop_passed(hq_loop *loop) {
-    hqi_span_release_many(loop->passed.span, loop->passed_references);
+    hqi_source_release_many(loop->passed.source, loop->passed_references);
     loop->passed = (hqi_point){0};
     loop->passed_references = 0;
 }
@@ -72,15 +72,15 @@ void hqi_loop_drop_passed(hq_loop *loop) {
 /* If the point is complete, takes it over. A flood tends to come from one queue, and then this
  * seldom touches that queue's cache lines. */
 static bool pass(hq_loop *loop, hqi_point point) {
-    if (!point.span)
+    if (!point.source)
         return true;
-    if (point.span != loop->passed.span || point.count > loop->passed.count) {
-        const uint64_t done = hqi_progress_done(point.span->progress);
+    if (point.source != loop->passed.source || point.count > loop->passed.count) {
+        const uint64_t done = hqi_progress_done(point.source->progress);
         if (done < point.count)
             return false;
-        if (point.span != loop->passed.span)
+        if (point.source != loop->passed.source)
             hqi_loop_drop_passed(loop);
-        loop->passed = (hqi_point){point.span, done};
+        loop->passed = (hqi_point){point.source, done};
     }
     loop->passed_references++;
     return true;

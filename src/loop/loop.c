@@ -158,7 +158,7 @@ void hqi_loop_unlock_with_one_more(hq_loop *loop) {
     hqi_loop_wake(loop, &wakeups);
     hqi_lock_give(&loop->lock);
     if (wakeups.follow_ups)
-        hqi_wakeups_settle(&wakeups);
+        hqi_wakeups_run(&wakeups);
 }
 
 hq_status hq_loop_attach(uv_loop_t *uv, hq_loop **out) {

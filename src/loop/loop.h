@@ -47,8 +47,8 @@ struct hq_loop {
     hqi_loop_requests taken;
     size_t watched;           /* callbacks that are items */
     size_t delivered;         /* and not yet taken off `pending` */
-    hqi_point passed;         /* known to be complete; no span between two rounds of serving */
-    size_t passed_references; /* to its span, yet to be dropped */
+    hqi_point passed;         /* known to be complete; no source between two rounds of serving */
+    size_t passed_references; /* to its source, yet to be dropped */
     uv_thread_t thread;
     int thread_id;
 

@@ -75,7 +75,7 @@ static void withdraw(hq_loop *loop, loop_task *self) {
     loop->pending--;
     hqi_loop_wake(loop, &wakeups);
     hqi_lock_give(&loop->lock);
-    hqi_wakeups_settle(&wakeups);
+    hqi_wakeups_run(&wakeups);
 }
 
 /* The item has to be waiting before its turn can come. Until the queue has taken or refused it,
@@ -98,7 +98,7 @@ static hq_status enqueue(hq_loop *loop, hq_queue *queue, loop_task *self) {
         withdraw(loop, self);
     atomic_fetch_sub(&loop->visitors, 1); /* whoever takes the item needs the queue's lock first */
     HQI_TRY(status);
-    ((loop_task_op *)hqi_timeline_tail(&queue->timeline))->task = self;
+    ((loop_task_op *)hqi_timeline_slot(&queue->timeline))->task = self;
     return hqi_submit_commit(queue, &submission);
 }
 

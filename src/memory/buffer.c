@@ -155,12 +155,12 @@ void hq_buffer_release(hq_buffer *buffer) {
 
 void hqi_buffer_use(hq_buffer *buffer, hqi_mark *mark, size_t end) {
     hqi_use *outdated = NULL;
-    hqi_span_retain(&mark->span);
+    hqi_source_retain(&mark->source);
     hqi_lock_take(&buffer->lock);
     for (hqi_use **link = &buffer->uses; *link;) {
         hqi_use *use = *link;
         const bool superseded =
-            use->mark->stream == mark->stream && use->mark->place.count <= mark->place.count;
+            use->mark->stream == mark->stream && use->mark->position.count <= mark->position.count;
         if (superseded || hqi_point_is_complete(hqi_mark_point(use->mark))) {
             *link = use->next;
             use->next = outdated;
@@ -176,7 +176,7 @@ void hqi_buffer_use(hq_buffer *buffer, hqi_mark *mark, size_t end) {
     while (outdated) {
         hqi_mark *old = outdated->mark;
         outdated = outdated->next;
-        hqi_span_release(&old->span);
+        hqi_source_release(&old->source);
     }
 }
 

@@ -22,14 +22,14 @@ static size_t first_complete(const hqi_point *points, size_t count) {
 
 /* Every look at `done` takes its cache line from the worker, so look rarely while it is far off. */
 static void back_off(hqi_point point) {
-    const uint64_t done = hqi_progress_done(point.span->progress);
+    const uint64_t done = hqi_progress_done(point.source->progress);
     for (uint64_t i = 1; i < MAX_BACKOFF && done + i < point.count; i++)
         hqi_pause();
 }
 
 static size_t poll_until(const hqi_point *points, size_t count, bool briefly, uint64_t deadline) {
     /* A vendor's query costs far more than a pause, so rounds are no measure of time then. */
-    const bool slow_polls = count > 1 || points[0].span->type->poll;
+    const bool slow_polls = count > 1 || points[0].source->type->poll;
     const uint64_t until =
         briefly && slow_polls ? hqi_min(deadline, hqi_deadline(HQI_BRIEF_SPIN_NS)) : deadline;
     hqi_spin spin = {0};
@@ -76,7 +76,7 @@ static hq_status sleep_until(const hqi_point *points, size_t count, uint64_t dea
     hqi_wakeups_flush(&wakeups);
     hqi_await_signal(&word, deadline);
     for (size_t i = 0; i < count; i++)
-        hqi_progress_cancel(points[i].span->progress, &sleepers[i].waiter);
+        hqi_progress_cancel(points[i].source->progress, &sleepers[i].waiter);
     if (sleepers != few)
         free(sleepers);
     return HQ_OK;
@@ -88,9 +88,9 @@ hq_status hqi_await_any(const hqi_point *points, size_t count, hqi_await_mode mo
     if (*index < count || hqi_time_left(deadline) == 0)
         return HQ_OK;
     /* A runtime's own sleep needs no watcher, and no spin takes a core from its kernels. */
-    hqi_span *span = points[0].span;
-    if (span->type->block && mode == HQI_AWAIT_SLEEP && count == 1 && deadline == HQ_FOREVER) {
-        span->type->block(span);
+    hqi_source *source = points[0].source;
+    if (source->type->block && mode == HQI_AWAIT_SLEEP && count == 1 && deadline == HQ_FOREVER) {
+        source->type->block(source);
         if (hqi_point_is_complete(points[0])) {
             *index = 0;
             return HQ_OK;

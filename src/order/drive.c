@@ -61,26 +61,26 @@ void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn) {
         hqi_list_append(&timeline->claims, &turn->link);
         atomic_store(&timeline->has_claims, true);
     }
-    ((turn_op *)hqi_timeline_tail(timeline))->turn = turn;
+    ((turn_op *)hqi_timeline_slot(timeline))->turn = turn;
     hqi_ops_publish(&timeline->writer, &type, sizeof(turn_op));
 }
 
 static void drop_owed_references(hqi_timeline *timeline) {
-    hqi_span_release_many(timeline->owed_span, timeline->owed_count);
-    timeline->owed_span = NULL;
+    hqi_source_release_many(timeline->owed_source, timeline->owed_count);
+    timeline->owed_source = NULL;
     timeline->owed_count = 0;
 }
 
 /* A queue tends to wait for the same other queue again and again, and each single release would
  * take that queue's cache line from the thread that is filling it. */
-void hqi_timeline_release_later(hqi_timeline *timeline, hqi_span *span) {
-    if (span->type != timeline->first_span.type) {
-        hqi_span_release(span);
+void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *source) {
+    if (source->type != timeline->first_span.type) {
+        hqi_source_release(source);
         return;
     }
-    if (span != timeline->owed_span)
+    if (source != timeline->owed_source)
         drop_owed_references(timeline);
-    timeline->owed_span = span;
+    timeline->owed_source = source;
     timeline->owed_count++;
 }
 
@@ -168,7 +168,7 @@ static bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame) {
     timeline->reader.head += type->size ? type->size : ((hqi_sized_op *)op)->size;
     hqi_progress_advance(&timeline->progress, ++timeline->done, &v->wakeups);
     if (HQI_UNLIKELY(v->wakeups.follow_ups || v->wakeups.sleeper))
-        hqi_wakeups_settle(&v->wakeups);
+        hqi_wakeups_run(&v->wakeups);
     return true;
 }
 
@@ -177,7 +177,7 @@ static void drive(visit *v) {
     /* Another core may have had it last, and these misses can overlap. */
     hqi_prefetch_for_write((char *)&timeline->progress);
     hqi_prefetch_for_write((char *)&timeline->waiter);
-    if (timeline->awaited.span)
+    if (timeline->awaited.source)
         hqi_timeline_show_awaited(timeline, (hqi_point){0});
     hqi_frame frame;
     hqi_frame_push(&frame, timeline);
@@ -203,7 +203,7 @@ static void drive(visit *v) {
             break;
     }
     hqi_frame_pop(&frame);
-    hqi_wakeups_settle(&v->wakeups);
+    hqi_wakeups_run(&v->wakeups);
 }
 
 void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight weight) {

@@ -9,8 +9,8 @@ typedef struct {
 #define LINK_ROOM (sizeof(link_op) + sizeof(hqi_op))
 
 static void start_writing(hqi_op_writer *writer, char *bytes, size_t size) {
-    writer->tail = bytes;
-    writer->end = bytes + size - LINK_ROOM;
+    writer->slot = bytes;
+    writer->limit = bytes + size - LINK_ROOM;
     atomic_init(&((hqi_op *)bytes)->type, NULL);
 }
 
@@ -30,7 +30,7 @@ bool hqi_ops_grow(hqi_op_store *store, hqi_op_writer *writer, size_t size) {
 
     hqi_op_writer full = *writer;
     start_writing(writer, chunk->bytes, chunk->size);
-    ((link_op *)full.tail)->next = chunk;
+    ((link_op *)full.slot)->next = chunk;
     hqi_ops_publish(&full, &hqi_op_link, sizeof(link_op));
     return true;
 }

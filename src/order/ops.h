@@ -16,8 +16,8 @@ typedef struct hqi_op {
 } hqi_op;
 
 typedef struct hqi_op_writer {
-    char *tail;
-    char *end; /* leaves room for the link to the next chunk */
+    char *slot;  /* where the next operation goes */
+    char *limit; /* leaves room for the link to the next chunk */
 } hqi_op_writer;
 
 typedef struct hqi_op_reader {
@@ -39,20 +39,20 @@ void hqi_ops_reset(hqi_op_store *store, hqi_op_writer *writer, hqi_op_reader *re
 
 bool hqi_ops_grow(hqi_op_store *store, hqi_op_writer *writer, size_t size);
 
-/* Makes room for `size` bytes of operations at the tail; false if memory runs out. */
+/* Makes room for `size` bytes of operations in the slot; false if memory runs out. */
 static inline bool hqi_ops_reserve(hqi_op_store *store, hqi_op_writer *writer, size_t size) {
-    return (size_t)(writer->end - writer->tail) >= size || hqi_ops_grow(store, writer, size);
+    return (size_t)(writer->limit - writer->slot) >= size || hqi_ops_grow(store, writer, size);
 }
 
-/* Publishes the operation that has been written at the tail. */
+/* Publishes the operation that has been written in the slot. */
 static inline void hqi_ops_publish(hqi_op_writer *writer, const hqi_op_type *type, size_t size) {
-    hqi_op *op = (hqi_op *)writer->tail;
-    writer->tail += size;
+    hqi_op *op = (hqi_op *)writer->slot;
+    writer->slot += size;
     /* The reader has had these lines, and the writers' lock would wait for each to come back. */
-    if (writer->end - writer->tail > HQI_PREFETCH_DISTANCE)
-        hqi_prefetch_for_write(writer->tail + HQI_PREFETCH_DISTANCE);
+    if (writer->limit - writer->slot > HQI_PREFETCH_DISTANCE)
+        hqi_prefetch_for_write(writer->slot + HQI_PREFETCH_DISTANCE);
     /* Relaxed: the reader gets to this word only through the store below. */
-    atomic_store_explicit(&((hqi_op *)writer->tail)->type, NULL, memory_order_relaxed);
+    atomic_store_explicit(&((hqi_op *)writer->slot)->type, NULL, memory_order_relaxed);
     /* Release: publishes the operation, and all that its submitter wrote, to hqi_ops_peek. */
     atomic_store_explicit(&op->type, type, memory_order_release);
 }

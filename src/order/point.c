@@ -2,24 +2,24 @@
 
 #include <stdlib.h>
 
-void hqi_span_fail(hqi_span *span, uint64_t count, hqi_failure *failure) {
-    if (!failure || span->failure)
+void hqi_source_fail(hqi_source *source, uint64_t count, hqi_failure *failure) {
+    if (!failure || source->failure)
         return;
-    span->failure = hqi_failure_retain(failure);
-    atomic_store(&span->failed_at, count);
+    source->failure = hqi_failure_retain(failure);
+    atomic_store(&source->failed_at, count);
 }
 
 void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups) {
-    hqi_span *span = point.span;
+    hqi_source *source = point.source;
     waiter->count = point.count;
-    if (!span) {
+    if (!source) {
         waiter->ticket = 0;
         waiter->fire(waiter, wakeups);
         return;
     }
-    if (span->type->demand)
-        span->type->demand(span);
-    hqi_progress_watch(span->progress, waiter, wakeups);
+    if (source->type->demand)
+        source->type->demand(source);
+    hqi_progress_watch(source->progress, waiter, wakeups);
 }
 
 bool hqi_points_reserve(hqi_points *points, size_t extra) {

@@ -1,18 +1,18 @@
-/* A recording is a point: a count on some progress, and the span that knows whether it failed.
+/* A recording is a point: a count on some progress, and the source that the count belongs to.
  *
- * A span is a stretch of one progress that fails at most once. A queue has one from each recover
- * to the next; a promise, a join and a mark are spans of a single count. */
+ * A source fails at most once, and knows at which count. A promise, a join, a stamp and a mark are
+ * sources of a single count. A timeline has one for each span, the stretch between two recovers. */
 #pragma once
 
 #include "base/failure.h"
 #include "base/text.h"
 #include "order/progress.h"
 
-typedef struct hqi_span hqi_span;
+typedef struct hqi_source hqi_source;
 
-/* Owns a reference to its span where a comment says so. With no span it counts as complete. */
+/* Owns a reference to its source where a comment says so. With no source it counts as complete. */
 typedef struct hqi_point {
-    hqi_span *span;
+    hqi_source *source;
     uint64_t count;
 } hqi_point;
 
@@ -22,90 +22,90 @@ typedef struct hqi_cause {
     hqi_label activity; /* such as `runs task "read"` */
     uint64_t since_ns;  /* on the coarse clock; 0 if not known */
     uint64_t backlog;
-    hqi_point awaited; /* owned; no span at the root of a chain */
+    hqi_point awaited; /* owned; no source at the root of a chain */
 } hqi_cause;
 
-typedef struct hqi_span_type {
-    void (*destroy)(hqi_span *span);
+typedef struct hqi_source_type {
+    void (*destroy)(hqi_source *source);
     void (*explain)(hqi_point point, hqi_cause *cause);
     /* Optional. Whether the calling thread has to move on before the point can complete. */
     bool (*needs_this_thread)(hqi_point point);
     /* Optional, for progress that rises only when someone looks. `poll` looks once and never
      * blocks; `demand` sees to it that someone keeps looking; `block` may sleep until the end. */
-    void (*poll)(hqi_span *span);
-    void (*demand)(hqi_span *span);
-    void (*block)(hqi_span *span);
-} hqi_span_type;
+    void (*poll)(hqi_source *source);
+    void (*demand)(hqi_source *source);
+    void (*block)(hqi_source *source);
+} hqi_source_type;
 
-struct hqi_span {
+struct hqi_source {
     hqi_refs refs;
-    const hqi_span_type *type;
-    hqi_progress *progress;      /* lives as long as the span */
+    const hqi_source_type *type;
+    hqi_progress *progress;      /* lives as long as the source */
     _Atomic(uint64_t) failed_at; /* UINT64_MAX until it fails */
     hqi_failure *failure;        /* owned; published by failed_at */
     uint64_t ended_ns;           /* of a single count: when it completed; published by that */
     uint64_t trace_id;           /* of a single count, while tracing */
 };
 
-static inline void hqi_span_init(hqi_span *span, const hqi_span_type *type,
-                                 hqi_progress *progress) {
-    *span = (hqi_span){.refs = 1, .type = type, .progress = progress, .failed_at = UINT64_MAX};
+static inline void hqi_source_init(hqi_source *source, const hqi_source_type *type,
+                                   hqi_progress *progress) {
+    *source = (hqi_source){.refs = 1, .type = type, .progress = progress, .failed_at = UINT64_MAX};
 }
 
-static inline hqi_span *hqi_span_retain(hqi_span *span) {
-    if (span)
-        hqi_refs_add(&span->refs, 1);
-    return span;
+static inline hqi_source *hqi_source_retain(hqi_source *source) {
+    if (source)
+        hqi_refs_add(&source->refs, 1);
+    return source;
 }
 
-HQI_ALWAYS_INLINE void hqi_span_release(hqi_span *span) {
-    if (span && hqi_refs_drop(&span->refs)) {
-        hqi_failure_release(span->failure);
-        span->type->destroy(span);
+HQI_ALWAYS_INLINE void hqi_source_release(hqi_source *source) {
+    if (source && hqi_refs_drop(&source->refs)) {
+        hqi_failure_release(source->failure);
+        source->type->destroy(source);
     }
 }
 
 /* Drops `count` references in one go. */
-static inline void hqi_span_release_many(hqi_span *span, size_t count) {
+static inline void hqi_source_release_many(hqi_source *source, size_t count) {
     if (count > 1)
-        atomic_fetch_sub(&span->refs, count - 1);
-    hqi_span_release(span);
+        atomic_fetch_sub(&source->refs, count - 1);
+    hqi_source_release(source);
 }
 
-/* Retains `failure`, unless it is NULL or the span has failed already. One thread at a time, and
+/* Retains `failure`, unless it is NULL or the source has failed already. One thread at a time, and
  * before the progress reaches `count`. */
-void hqi_span_fail(hqi_span *span, uint64_t count, hqi_failure *failure);
+void hqi_source_fail(hqi_source *source, uint64_t count, hqi_failure *failure);
 
 static inline hqi_point hqi_point_retain(hqi_point point) {
-    hqi_span_retain(point.span);
+    hqi_source_retain(point.source);
     return point;
 }
 
 static inline void hqi_point_release(hqi_point point) {
-    hqi_span_release(point.span);
+    hqi_source_release(point.source);
 }
 
 static inline bool hqi_point_is_complete(hqi_point point) {
-    return !point.span || hqi_progress_done(point.span->progress) >= point.count;
+    return !point.source || hqi_progress_done(point.source->progress) >= point.count;
 }
 
 /* Like hqi_point_is_complete, but asks the vendor runtime if need be. */
 static inline bool hqi_point_poll(hqi_point point) {
     if (hqi_point_is_complete(point))
         return true;
-    if (!point.span->type->poll)
+    if (!point.source->type->poll)
         return false;
-    point.span->type->poll(point.span);
+    point.source->type->poll(point.source);
     return hqi_point_is_complete(point);
 }
 
-/* Borrowed from the span. Final once the point is complete. */
+/* Borrowed from the source. Final once the point is complete. */
 static inline hqi_failure *hqi_point_failure(hqi_point point) {
-    if (!point.span)
+    if (!point.source)
         return NULL;
-    /* Acquire: pairs with hqi_span_fail, which sets `failure` first. */
-    const uint64_t failed_at = atomic_load_explicit(&point.span->failed_at, memory_order_acquire);
-    return HQI_UNLIKELY(failed_at <= point.count) ? point.span->failure : NULL;
+    /* Acquire: pairs with hqi_source_fail, which sets `failure` first. */
+    const uint64_t failed_at = atomic_load_explicit(&point.source->failed_at, memory_order_acquire);
+    return HQI_UNLIKELY(failed_at <= point.count) ? point.source->failure : NULL;
 }
 
 /* The status of a complete point, as the user is to get it. */
@@ -115,8 +115,8 @@ static inline hq_status hqi_point_status(hqi_point point) {
 }
 
 static inline bool hqi_point_needs_this_thread(hqi_point point) {
-    return point.span && point.span->type->needs_this_thread &&
-           point.span->type->needs_this_thread(point);
+    return point.source && point.source->type->needs_this_thread &&
+           point.source->type->needs_this_thread(point);
 }
 
 /* Fires the waiter, whose `fire` is set, once the point is complete. The waiter's own reference

@@ -65,7 +65,7 @@ void hqi_wakeups_signal(hqi_wakeups *wakeups, atomic_uint *word) {
     }
 }
 
-void hqi_wakeups_settle(hqi_wakeups *wakeups) {
+void hqi_wakeups_run(hqi_wakeups *wakeups) {
     while (wakeups->follow_ups) {
         hqi_follow_up *follow_up = wakeups->follow_ups;
         wakeups->follow_ups = follow_up->next;
@@ -75,6 +75,6 @@ void hqi_wakeups_settle(hqi_wakeups *wakeups) {
 }
 
 void hqi_wakeups_flush(hqi_wakeups *wakeups) {
-    hqi_wakeups_settle(wakeups);
+    hqi_wakeups_run(wakeups);
     hqi_pool_push_batch(&wakeups->jobs);
 }

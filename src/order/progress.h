@@ -69,7 +69,7 @@ static inline void hqi_wakeups_follow(hqi_wakeups *wakeups, hqi_follow_up *follo
 }
 
 /* Does all but hand over the jobs. Call with no lock held. */
-void hqi_wakeups_settle(hqi_wakeups *wakeups);
+void hqi_wakeups_run(hqi_wakeups *wakeups);
 
 /* Does it all. */
 void hqi_wakeups_flush(hqi_wakeups *wakeups);

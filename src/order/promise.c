@@ -17,38 +17,38 @@ typedef struct {
     hqi_points inputs; /* under lock; the last is the one being waited for */
 } join;
 
-static void destroy(hqi_span *span) {
-    free(span);
+static void destroy(hqi_source *source) {
+    free(source);
 }
 
-static hqi_point start(hq_promise *promise, const hqi_span_type *type) {
+static hqi_point start(hq_promise *promise, const hqi_source_type *type) {
     hqi_progress_init(&promise->progress);
-    hqi_span_init(&promise->span, type, &promise->progress);
+    hqi_source_init(&promise->source, type, &promise->progress);
     promise->made_ns = hqi_coarse_ns();
     if (hqi_tracing())
-        promise->span.trace_id = hqi_trace_new_id();
-    return hqi_point_retain((hqi_point){&promise->span, 1});
+        promise->source.trace_id = hqi_trace_new_id();
+    return hqi_point_retain((hqi_point){&promise->source, 1});
 }
 
 static void finish(hq_promise *promise, const char *kind, hqi_wakeups *wakeups) {
-    hqi_span *span = &promise->span;
-    span->ended_ns = uv_hrtime();
+    hqi_source *source = &promise->source;
+    source->ended_ns = uv_hrtime();
     if (hqi_tracing())
         hqi_trace_add((hqi_trace_entry){HQI_TRACE_RECORDING, hqi_trace_thread_track(),
-                                        span->trace_id, span->ended_ns, span->ended_ns},
+                                        source->trace_id, source->ended_ns, source->ended_ns},
                       kind);
     hqi_progress_advance(&promise->progress, 1, wakeups);
-    hqi_span_release(span);
+    hqi_source_release(source);
 }
 
 static void explain_promise(hqi_point point, hqi_cause *cause) {
     cause->subject = hqi_format("a promise");
     cause->activity = hqi_format("has awaited hq_promise_complete");
-    cause->since_ns = HQI_OWNER(point.span, hq_promise, span)->made_ns;
+    cause->since_ns = HQI_OWNER(point.source, hq_promise, source)->made_ns;
 }
 
 hq_promise *hqi_promise_create(hqi_point *point) {
-    static const hqi_span_type type = {.destroy = destroy, .explain = explain_promise};
+    static const hqi_source_type type = {.destroy = destroy, .explain = explain_promise};
     hq_promise *promise = malloc(sizeof *promise);
     if (promise)
         *point = start(promise, &type);
@@ -61,7 +61,7 @@ void hq_promise_complete(hq_promise *promise, int code) {
     if (code != 0) {
         hqi_failure *failure =
             hqi_failure_create(HQ_ERR_TASK, code, "a promise was completed with code %d", code);
-        hqi_span_fail(&promise->span, 1, failure);
+        hqi_source_fail(&promise->source, 1, failure);
         hqi_failure_release(failure);
     }
     hqi_wakeups wakeups = {0};
@@ -69,11 +69,11 @@ void hq_promise_complete(hq_promise *promise, int code) {
     hqi_wakeups_flush(&wakeups);
 }
 
-static join *join_of(hqi_span *span) {
-    return HQI_OWNER(span, join, promise.span);
+static join *join_of(hqi_source *source) {
+    return HQI_OWNER(source, join, promise.source);
 }
 
-/* Owned; no span if there is no such input left. */
+/* Owned; no source if there is no such input left. */
 static hqi_point input_at(join *self, size_t index) {
     hqi_lock_take(&self->lock);
     const hqi_points *inputs = &self->inputs;
@@ -87,8 +87,8 @@ static hqi_point input_at(join *self, size_t index) {
 static void explain_join(hqi_point point, hqi_cause *cause) {
     cause->subject = hqi_format("a join");
     cause->activity = hqi_format("has waited");
-    cause->since_ns = join_of(point.span)->promise.made_ns;
-    cause->awaited = input_at(join_of(point.span), 0);
+    cause->since_ns = join_of(point.source)->promise.made_ns;
+    cause->awaited = input_at(join_of(point.source), 0);
 }
 
 static bool join_needs_this_thread(hqi_point point) {
@@ -99,8 +99,9 @@ static bool join_needs_this_thread(hqi_point point) {
     bool needed = false;
     for (size_t i = 0; i < count; i++) {
         hqi_point input;
-        for (size_t at = 0; !needed && (input = input_at(join_of(joins[i].span), at)).span; at++) {
-            if (input.span->type != point.span->type)
+        for (size_t at = 0; !needed && (input = input_at(join_of(joins[i].source), at)).source;
+             at++) {
+            if (input.source->type != point.source->type)
                 needed = hqi_point_needs_this_thread(input);
             else if (count < MAX_NESTED)
                 joins[count++] = hqi_point_retain(input);
@@ -119,7 +120,7 @@ static void pass_complete_inputs(hqi_follow_up *follow_up, hqi_wakeups *wakeups)
             hqi_point_watch(input, &self->waiter, wakeups);
             return;
         }
-        hqi_span_fail(&self->promise.span, 1, hqi_point_failure(input));
+        hqi_source_fail(&self->promise.source, 1, hqi_point_failure(input));
         hqi_lock_take(&self->lock);
         self->inputs.count--;
         hqi_lock_give(&self->lock);
@@ -137,7 +138,7 @@ static void input_completed(hqi_waiter *waiter, hqi_wakeups *wakeups) {
 static void reverse_and_compact(hqi_points *points) {
     size_t count = 0;
     for (size_t i = 0; i < points->count; i++) {
-        if (points->items[i].span)
+        if (points->items[i].source)
             points->items[count++] = points->items[i];
     }
     points->count = count;
@@ -149,7 +150,7 @@ static void reverse_and_compact(hqi_points *points) {
 }
 
 hq_status hqi_join_create(hqi_points *inputs, hqi_point *point) {
-    static const hqi_span_type type = {
+    static const hqi_source_type type = {
         .destroy = destroy, .explain = explain_join, .needs_this_thread = join_needs_this_thread};
     join *self = malloc(sizeof *self);
     if (!self) {

@@ -4,7 +4,7 @@
 #include "order/point.h"
 
 struct hq_promise {
-    hqi_span span;
+    hqi_source source;
     hqi_progress progress;
     uint64_t made_ns; /* on the coarse clock */
 };

@@ -5,62 +5,62 @@
 #include <stdlib.h>
 
 typedef struct {
-    hqi_span span;
-    hqi_span *home; /* owned; keeps the timeline's progress alive */
+    hqi_source source;
+    hqi_source *home; /* owned; keeps the timeline's progress alive */
 } stamp;
 
 typedef struct {
     hqi_op op;
-    hqi_span *stamp; /* owned */
+    hqi_source *stamp; /* owned */
 } stamp_op;
 
 _Static_assert(sizeof(stamp_op) == HQI_STAMP_SIZE, "the header states this size");
 
 static hqi_point on_timeline(hqi_point point) {
-    return (hqi_point){HQI_OWNER(point.span, stamp, span)->home, point.count};
+    return (hqi_point){HQI_OWNER(point.source, stamp, source)->home, point.count};
 }
 
-static void destroy(hqi_span *span) {
-    stamp *self = HQI_OWNER(span, stamp, span);
-    hqi_span_release(self->home);
+static void destroy(hqi_source *source) {
+    stamp *self = HQI_OWNER(source, stamp, source);
+    hqi_source_release(self->home);
     free(self);
 }
 
 static void explain(hqi_point point, hqi_cause *cause) {
-    const hqi_point place = on_timeline(point);
-    place.span->type->explain(place, cause);
+    const hqi_point position = on_timeline(point);
+    position.source->type->explain(position, cause);
 }
 
 static bool needs_this_thread(hqi_point point) {
     return hqi_point_needs_this_thread(on_timeline(point));
 }
 
-hqi_span *hqi_stamp_create(hqi_timeline *timeline) {
-    static const hqi_span_type type = {
+hqi_source *hqi_stamp_create(hqi_timeline *timeline) {
+    static const hqi_source_type type = {
         .destroy = destroy, .explain = explain, .needs_this_thread = needs_this_thread};
     stamp *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    hqi_span_init(&self->span, &type, &timeline->progress);
-    self->home = hqi_span_retain(&timeline->first_span);
-    return &self->span;
+    hqi_source_init(&self->source, &type, &timeline->progress);
+    self->home = hqi_source_retain(&timeline->first_span);
+    return &self->source;
 }
 
 static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     (void)wakeups;
-    hqi_span *span = ((stamp_op *)op)->stamp;
-    span->ended_ns = uv_hrtime();
-    hqi_span_fail(span, 0, timeline->span->failure);
-    if (span->trace_id)
-        hqi_trace_add((hqi_trace_entry){HQI_TRACE_RECORDING, timeline->track, span->trace_id,
-                                        span->ended_ns, span->ended_ns},
-                      span->failure ? "record (failed)" : "record");
-    hqi_span_release(span);
+    hqi_source *source = ((stamp_op *)op)->stamp;
+    source->ended_ns = uv_hrtime();
+    hqi_source_fail(source, 0, timeline->span->failure);
+    if (source->trace_id)
+        hqi_trace_add((hqi_trace_entry){HQI_TRACE_RECORDING, timeline->track, source->trace_id,
+                                        source->ended_ns, source->ended_ns},
+                      source->failure ? "record (failed)" : "record");
+    hqi_source_release(source);
     return HQI_STEP_DONE;
 }
 
-void hqi_stamp_append(hqi_timeline *timeline, hqi_span *span) {
+void hqi_stamp_append(hqi_timeline *timeline, hqi_source *source) {
     static const hqi_op_type type = {sizeof(stamp_op), HQI_OP_LIGHT, NULL, step};
-    ((stamp_op *)hqi_timeline_tail(timeline))->stamp = hqi_span_retain(span);
+    ((stamp_op *)hqi_timeline_slot(timeline))->stamp = hqi_source_retain(source);
     hqi_timeline_append(timeline, &type, sizeof(stamp_op));
 }

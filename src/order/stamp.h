@@ -6,7 +6,7 @@
 enum { HQI_STAMP_SIZE = 2 * sizeof(hqi_op) };
 
 /* NULL without memory. */
-hqi_span *hqi_stamp_create(hqi_timeline *timeline);
+hqi_source *hqi_stamp_create(hqi_timeline *timeline);
 
 /* Under the writers' lock. The caller keeps its reference. */
-void hqi_stamp_append(hqi_timeline *timeline, hqi_span *span);
+void hqi_stamp_append(hqi_timeline *timeline, hqi_source *source);

@@ -13,13 +13,13 @@ const hqi_op_type hqi_op_link = {0};
 
 typedef struct {
     hqi_op op;
-    hqi_span *ended; /* owned */
-    hqi_span *begun;
+    hqi_source *ended; /* owned */
+    hqi_source *begun;
 } recover_op;
 
 _Static_assert(sizeof(recover_op) == HQI_RECOVER_SIZE, "the header states this size");
 
-static hqi_timeline *timeline_of(const hqi_span *span) {
+static hqi_timeline *timeline_of(const hqi_source *span) {
     return HQI_OWNER(span->progress, hqi_timeline, progress);
 }
 
@@ -61,7 +61,7 @@ void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, 
 }
 
 static void explain(hqi_point point, hqi_cause *cause) {
-    hqi_timeline *timeline = timeline_of(point.span);
+    hqi_timeline *timeline = timeline_of(point.source);
     cause->subject = hqi_timeline_label(timeline);
     hqi_lock_take(&timeline->lock);
     cause->backlog = timeline->given - hqi_progress_done(&timeline->progress);
@@ -74,7 +74,7 @@ static void explain(hqi_point point, hqi_cause *cause) {
         cause->awaited = hqi_point_retain(timeline->awaited);
     if (timeline->task_name) {
         cause->activity = hqi_format("has run task %s", hqi_quote(timeline->task_name).text);
-    } else if (activity && (cause->awaited.span || !timeline->awaited.span)) {
+    } else if (activity && (cause->awaited.source || !timeline->awaited.source)) {
         cause->activity = hqi_format("%s", activity);
     } else {
         cause->activity = hqi_format("is ready and waits for a worker");
@@ -111,21 +111,21 @@ void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn) {
 }
 
 static bool point_needs_this_thread(hqi_point point) {
-    return hqi_timeline_needs_this_thread(timeline_of(point.span), point.count);
+    return hqi_timeline_needs_this_thread(timeline_of(point.source), point.count);
 }
 
-static void destroy_span(hqi_span *span) {
+static void destroy_span(hqi_source *span) {
     hqi_timeline *timeline = timeline_of(span);
     if (span == &timeline->first_span) {
         free(timeline->name);
         timeline->type->destroy(timeline);
     } else {
         free(span);
-        hqi_span_release(&timeline->first_span);
+        hqi_source_release(&timeline->first_span);
     }
 }
 
-static const hqi_span_type span_type = {
+static const hqi_source_type span_type = {
     .destroy = destroy_span, .explain = explain, .needs_this_thread = point_needs_this_thread};
 
 void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bool urgent) {
@@ -135,7 +135,7 @@ void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bo
     timeline->given_span = timeline->span = &timeline->first_span;
     atomic_init(&timeline->handles, 1);
     hqi_progress_init(&timeline->progress);
-    hqi_span_init(&timeline->first_span, &span_type, &timeline->progress);
+    hqi_source_init(&timeline->first_span, &span_type, &timeline->progress);
     hqi_ops_reset(&timeline->store, &timeline->writer, &timeline->reader);
 }
 
@@ -152,11 +152,11 @@ hq_status hqi_timeline_reserve_slowly(hqi_timeline *timeline, uint64_t count, si
     return HQ_OK;
 }
 
-hqi_span *hqi_timeline_new_span(hqi_timeline *timeline) {
-    hqi_span *span = malloc(sizeof *span);
+hqi_source *hqi_timeline_new_span(hqi_timeline *timeline) {
+    hqi_source *span = malloc(sizeof *span);
     if (span) {
-        hqi_span_init(span, &span_type, &timeline->progress);
-        hqi_span_retain(&timeline->first_span);
+        hqi_source_init(span, &span_type, &timeline->progress);
+        hqi_source_retain(&timeline->first_span);
     }
     return span;
 }
@@ -166,13 +166,13 @@ static hqi_step step_recover(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     const recover_op *recover = (recover_op *)op;
     timeline->span = recover->begun;
     timeline->failed = false;
-    hqi_span_release(recover->ended);
+    hqi_source_release(recover->ended);
     return HQI_STEP_DONE;
 }
 
-void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_span *span) {
+void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span) {
     static const hqi_op_type type = {sizeof(recover_op), HQI_OP_LIGHT, NULL, step_recover};
-    recover_op *op = (recover_op *)hqi_timeline_tail(timeline);
+    recover_op *op = (recover_op *)hqi_timeline_slot(timeline);
     op->ended = timeline->given_span;
     op->begun = timeline->given_span = span;
     hqi_timeline_append(timeline, &type, sizeof *op);

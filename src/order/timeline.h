@@ -72,19 +72,19 @@ struct hqi_timeline {
     hqi_op_writer writer;
     uint64_t given;
     uint64_t room_until;      /* `given` may rise to this without a look at the progress */
-    hqi_span *given_span;     /* owned */
+    hqi_source *given_span;   /* owned */
     uint64_t waits_unchecked; /* how many more to append without a look at their source */
 
     /* Every later span holds a reference to the first, whose end is the timeline's. Its reference
      * count ends the writers' cache line, and the part that others read begins the next. */
-    hqi_span first_span;
+    hqi_source first_span;
     const hqi_timeline_type *type;
     uint32_t track; /* while tracing */
 
     /* The owner's. */
     _Alignas(HQI_CACHE_LINE) hqi_op_reader reader;
     uint64_t done;
-    hqi_span *span; /* borrowed from given_span, or from the recover that will end it */
+    hqi_source *span; /* borrowed from given_span, or from the recover that will end it */
     hqi_job job;
     bool failed;  /* `span` has; a copy that shares no cache line with its reference count */
     bool lingers; /* a worker that runs it dry polls for more before it goes idle */
@@ -101,7 +101,7 @@ struct hqi_timeline {
     _Alignas(HQI_CACHE_LINE) hqi_progress progress;
 
     _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
-    hqi_span *owed_span; /* the owner's: references that it has yet to drop, all in one go */
+    hqi_source *owed_source; /* the owner's: references that it has yet to drop, all in one go */
     size_t owed_count;
 
     hqi_list claims;            /* under the writers' lock: the turns with a thread_id */
@@ -123,14 +123,14 @@ hq_status hqi_timeline_reserve_slowly(hqi_timeline *timeline, uint64_t count, si
 /* Makes room for `count` operations of `size` bytes in all, so that appending cannot fail. */
 static inline hq_status hqi_timeline_reserve(hqi_timeline *timeline, uint64_t count, size_t size) {
     if (HQI_UNLIKELY(timeline->given + count > timeline->room_until ||
-                     (size_t)(timeline->writer.end - timeline->writer.tail) < size))
+                     (size_t)(timeline->writer.limit - timeline->writer.slot) < size))
         return hqi_timeline_reserve_slowly(timeline, count, size);
     return HQ_OK;
 }
 
 /* Where to write the next operation, all but its first word. */
-static inline hqi_op *hqi_timeline_tail(const hqi_timeline *timeline) {
-    return (hqi_op *)timeline->writer.tail;
+static inline hqi_op *hqi_timeline_slot(const hqi_timeline *timeline) {
+    return (hqi_op *)timeline->writer.slot;
 }
 
 static inline void hqi_timeline_append(hqi_timeline *timeline, const hqi_op_type *type,
@@ -158,7 +158,7 @@ void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn);
 
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */
 enum { HQI_RECOVER_SIZE = 3 * sizeof(hqi_op) };
-void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_span *span);
+void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span);
 
 /* --- The owner --- */
 
@@ -170,12 +170,12 @@ void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight we
 hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_wakeups *wakeups);
 
 /* For a step: releases `span`, at the latest before the timeline goes idle. */
-void hqi_timeline_release_later(hqi_timeline *timeline, hqi_span *span);
+void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *span);
 
 /* Fails the current operation, unless `failure` is NULL or an earlier one has failed. */
 static inline void hqi_timeline_fail(hqi_timeline *timeline, hqi_failure *failure) {
     if (HQI_UNLIKELY(failure)) {
-        hqi_span_fail(timeline->span, timeline->done + 1, failure);
+        hqi_source_fail(timeline->span, timeline->done + 1, failure);
         timeline->failed = true;
     }
 }
@@ -187,13 +187,13 @@ void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, 
 /* Shows the running task's name to the hang report; NULL once it must not be read any more. */
 void hqi_timeline_show_task(hqi_timeline *timeline, const char *name);
 
-/* Likewise for what the owner waits for; a point with no span ends that. */
+/* Likewise for what the owner waits for; a point with no source ends that. */
 void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
 
 /* --- Anyone with a reference --- */
 
 /* NULL without memory. */
-hqi_span *hqi_timeline_new_span(hqi_timeline *timeline);
+hqi_source *hqi_timeline_new_span(hqi_timeline *timeline);
 
 /* Drops a handle. After the last one and the last operation, the timeline retires. */
 void hqi_timeline_release(hqi_timeline *timeline);

@@ -3,7 +3,7 @@
 #include "queue/order.h"
 
 #include "order/promise.h"
-#include "queue/tail.h"
+#include "queue/append.h"
 
 #include <hq/device.h>
 

@@ -2,7 +2,7 @@
 #include "queue/order.h"
 
 #include "base/deadline.h"
-#include "queue/tail.h"
+#include "queue/append.h"
 
 #include <hq/native.h>
 
@@ -94,7 +94,7 @@ hq_status hq_queue_recover(hq_queue *queue) {
     const bool drains = hqi_queue_needs_drain(queue);
     hq_status status =
         hqi_queue_reserve(queue, 1U + drains, HQI_WAIT_SIZE + HQI_RECOVER_SIZE, drains);
-    hqi_span *span = status == HQ_OK ? hqi_timeline_new_span(&queue->timeline) : NULL;
+    hqi_source *span = status == HQ_OK ? hqi_timeline_new_span(&queue->timeline) : NULL;
     if (span) {
         hqi_queue_append_drain(queue);
         hqi_timeline_append_recover(&queue->timeline, span);

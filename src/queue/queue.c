@@ -1,7 +1,7 @@
 /* A queue's life: it joins its device, is released, ends its work and leaves. */
 #include "queue/queue.h"
 
-#include "queue/tail.h"
+#include "queue/append.h"
 #include "trace/trace.h"
 
 #include <hq/native.h>
@@ -14,7 +14,7 @@ enum { QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY, MAX_ORPHANS = 1
 
 static void drop_last_reference(hq_queue *queue) {
     hqi_failure_release(queue->orphaned);
-    hqi_span_release(queue->timeline.given_span);
+    hqi_source_release(queue->timeline.given_span);
 }
 
 /* Under queues_lock. */
@@ -63,7 +63,7 @@ static void leave_device(hq_queue *queue) {
     hq_device *device = queue->device;
     hqi_failure *failure = hqi_point_failure(hqi_queue_tail(queue));
     hq_queue *dropped = queue;
-    hqi_span *span = hqi_span_retain(queue->timeline.given_span);
+    hqi_source *span = hqi_source_retain(queue->timeline.given_span);
     hqi_lock_take(&device->queues_lock);
     hqi_list_remove(&device->queues, &queue->link);
     device->queue_count--;
@@ -76,7 +76,7 @@ static void leave_device(hq_queue *queue) {
     release_stream(queue);
     if (dropped)
         drop_last_reference(dropped);
-    hqi_span_release(span);
+    hqi_source_release(span);
 }
 
 static void leave_later(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {

@@ -1,7 +1,7 @@
 #include "queue/submit.h"
 
+#include "queue/append.h"
 #include "queue/sync.h"
-#include "queue/tail.h"
 #include "trace/trace.h"
 
 static bool is_on_stream(const hqi_work *work) {

@@ -1,4 +1,4 @@
-/* Giving a queue one piece of work: begin, write the operation at the timeline's tail, commit. */
+/* Giving a queue one piece of work: begin, write the operation at the timeline's slot, commit. */
 #pragma once
 
 #include "memory/buffer.h"

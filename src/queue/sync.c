@@ -44,8 +44,8 @@ hq_status hqi_sync_timed_out(const hqi_sync *sync) {
 
 hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point) {
     hqi_cause cause = {0};
-    const hqi_span *span = point.span;
-    span->type->explain(point, &cause);
+    const hqi_source *source = point.source;
+    source->type->explain(point, &cause);
     hqi_point_release(cause.awaited);
     return HQI_ERROR(HQ_ERR_DEADLOCK,
                      "%s would wait for ever: %s cannot get there until this thread returns "
@@ -80,8 +80,8 @@ hq_status hqi_sync_any(hqi_sync *sync, const hqi_point *points, size_t count, si
     const bool waits = *index == count;
     const hq_status status = waits ? await(sync, points, count, index) : HQ_OK;
     if (traced_from) {
-        const hqi_span *span = *index < count ? points[*index].span : NULL;
-        const uint64_t recording = span ? span->trace_id : 0;
+        const hqi_source *source = *index < count ? points[*index].source : NULL;
+        const uint64_t recording = source ? source->trace_id : 0;
         if (recording || (waits && sync->timeout_ns > 0))
             hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, hqi_trace_thread_track(), recording,
                                             traced_from, uv_hrtime()},

@@ -114,7 +114,7 @@ static hqi_step step_copying_task(hqi_timeline *timeline, hqi_op *op, hqi_wakeup
 static const hqi_op_type call_type = {sizeof(call_op), HQI_OP_HOST, running_task, step_call};
 
 static void write_call(hq_queue *queue, hq_task_fn run, void *arg) {
-    call_op *op = (call_op *)hqi_timeline_tail(&queue->timeline);
+    call_op *op = (call_op *)hqi_timeline_slot(&queue->timeline);
     op->run = run;
     op->arg = arg;
 }
@@ -167,13 +167,13 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
     if (task->arg_size) {
-        copying_task_op *op = (copying_task_op *)hqi_timeline_tail(&queue->timeline);
+        copying_task_op *op = (copying_task_op *)hqi_timeline_slot(&queue->timeline);
         op->op.size = work.size;
         op->task = *task;
         op->task.arg = copy_args((char *)(op + 1), task->arg, task->arg_size);
     } else {
         write_call(queue, task->run, task->arg);
-        task_op *op = (task_op *)hqi_timeline_tail(&queue->timeline);
+        task_op *op = (task_op *)hqi_timeline_slot(&queue->timeline);
         op->cleanup = task->cleanup;
         op->name = task->name;
     }
@@ -222,7 +222,7 @@ hq_status hq_queue_launch(hq_queue *queue, hq_launch_fn fn, const void *args, si
                            .name = "launch"};
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
-    launch_op *op = (launch_op *)hqi_timeline_tail(&queue->timeline);
+    launch_op *op = (launch_op *)hqi_timeline_slot(&queue->timeline);
     op->op.size = work.size;
     op->launch = fn;
     op->args = args_size ? copy_args((char *)(op + 1), args, args_size) : (void *)args;

@@ -1,6 +1,6 @@
 /* Copy, fill and keep. */
+#include "queue/append.h"
 #include "queue/submit.h"
-#include "queue/tail.h"
 
 #include <hq/buffer.h>
 
@@ -138,7 +138,7 @@ static hq_status submit(hq_queue *queue, const transfer *t) {
                            .uses = {t->dst, t->src}};
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
-    ((transfer_op *)hqi_timeline_tail(&queue->timeline))->what = *t;
+    ((transfer_op *)hqi_timeline_slot(&queue->timeline))->what = *t;
     hq_buffer_retain(t->dst);
     hq_buffer_retain(t->src);
     return hqi_submit_commit(queue, &submission);
@@ -208,7 +208,7 @@ hq_status hq_queue_keep(hq_queue *queue, hq_buffer *buffer) {
         hqi_buffer_use(buffer, hqi_queue_append_mark(queue, false, 0, NULL), 0);
         queue->last_mark_unused = true;
     } else if (status == HQ_OK) {
-        ((keep_op *)hqi_timeline_tail(&queue->timeline))->buffer = hq_buffer_retain(buffer);
+        ((keep_op *)hqi_timeline_slot(&queue->timeline))->buffer = hq_buffer_retain(buffer);
         hqi_timeline_append(&queue->timeline, &type, sizeof(keep_op));
     }
     hqi_queue_unlock_and_issue(queue);

@@ -1,14 +1,14 @@
 #include "queue/waitgraph.h"
 
 #include "dev/registry.h"
-#include "queue/tail.h"
+#include "queue/append.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* All points of one timeline are one node; each mark is its own. */
 static uintptr_t identity(hqi_point point) {
-    return hqi_mark_of(point) ? (uintptr_t)point.span : (uintptr_t)point.span->progress;
+    return hqi_mark_of(point) ? (uintptr_t)point.source : (uintptr_t)point.source->progress;
 }
 
 static size_t *slot_of(const hqi_wait_graph *graph, hqi_point point) {
@@ -75,15 +75,15 @@ static bool list_queues(hq_device *device, hqi_points *points) {
 static bool explain(hqi_wait_graph *graph, size_t index, hqi_point device_work) {
     const hqi_point point = graph->nodes[index].point;
     hqi_cause cause = {0};
-    point.span->type->explain(point, &cause);
-    if (cause.backlog == 0 && device_work.span && hqi_mark_of(device_work)) {
-        const uint64_t completed = hqi_progress_done(device_work.span->progress);
+    point.source->type->explain(point, &cause);
+    if (cause.backlog == 0 && device_work.source && hqi_mark_of(device_work)) {
+        const uint64_t completed = hqi_progress_done(device_work.source->progress);
         hqi_point_release(cause.awaited);
         cause = (hqi_cause){cause.subject, hqi_format("has issued all its work"), 0,
                             point.count > completed ? point.count - completed : 0,
                             hqi_point_retain(device_work)};
     }
-    const size_t awaited = cause.awaited.span ? node_of(graph, cause.awaited) : HQI_NO_NODE;
+    const size_t awaited = cause.awaited.source ? node_of(graph, cause.awaited) : HQI_NO_NODE;
     hqi_point_release(cause.awaited);
     const size_t subject_size = strlen(cause.subject.text) + 1;
     const size_t activity_size = strlen(cause.activity.text) + 1;
@@ -96,7 +96,7 @@ static bool explain(hqi_wait_graph *graph, size_t index, hqi_point device_work) 
     node->since_ns = cause.since_ns;
     node->backlog = cause.backlog;
     node->awaited = awaited;
-    return !cause.awaited.span || awaited != HQI_NO_NODE;
+    return !cause.awaited.source || awaited != HQI_NO_NODE;
 }
 
 static bool add_queues(hqi_wait_graph *graph, const hqi_points *points) {

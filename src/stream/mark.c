@@ -16,34 +16,34 @@ typedef struct {
 
 _Static_assert(sizeof(mark_op) == HQI_MARK_SIZE, "the header states this size");
 
-static hqi_mark *owner(hqi_span *span) {
-    return HQI_OWNER(span, hqi_mark, span);
+static hqi_mark *owner(hqi_source *source) {
+    return HQI_OWNER(source, hqi_mark, source);
 }
 
-static void destroy(hqi_span *span) {
-    hqi_mark *mark = owner(span);
-    if (mark->place.span)
+static void destroy(hqi_source *source) {
+    hqi_mark *mark = owner(source);
+    if (mark->position.source)
         hqi_event_pool_give(mark->stream->device, mark->timing, mark->native);
-    hqi_point_release(mark->place);
+    hqi_point_release(mark->position);
     hqi_stream_release(mark->stream);
     free(mark);
 }
 
 static void explain(hqi_point point, hqi_cause *cause) {
-    hqi_mark *mark = owner(point.span);
+    hqi_mark *mark = owner(point.source);
     const char *device = mark->stream->device->name;
     cause->subject =
-        hqi_format("%s on %s", mark->place.span ? "device work" : "a wrapped event", device);
+        hqi_format("%s on %s", mark->position.source ? "device work" : "a wrapped event", device);
     if (!atomic_load(&mark->issued)) {
         cause->activity = hqi_format("is held back");
-        cause->awaited = hqi_point_retain(mark->place);
+        cause->awaited = hqi_point_retain(mark->position);
         return;
     }
     cause->activity = hqi_format("has been with the driver");
     hqi_lock_take(&mark->stream->lock);
     const hqi_mark *oldest = mark->stream->oldest;
     cause->since_ns = oldest ? oldest->issued_ns : 0;
-    for (size_t i = 0; oldest && i < oldest->waits.count && !cause->awaited.span; i++) {
+    for (size_t i = 0; oldest && i < oldest->waits.count && !cause->awaited.source; i++) {
         if (!hqi_point_is_complete(oldest->waits.items[i]))
             cause->awaited = hqi_point_retain(oldest->waits.items[i]);
     }
@@ -51,30 +51,30 @@ static void explain(hqi_point point, hqi_cause *cause) {
 }
 
 static bool needs_this_thread(hqi_point point) {
-    return hqi_point_needs_this_thread(owner(point.span)->place);
+    return hqi_point_needs_this_thread(owner(point.source)->position);
 }
 
-static void poll_span(hqi_span *span) {
-    hqi_mark_poll(owner(span));
+static void poll_source(hqi_source *source) {
+    hqi_mark_poll(owner(source));
 }
 
-static void demand_span(hqi_span *span) {
-    hqi_mark_demand(owner(span));
+static void demand_source(hqi_source *source) {
+    hqi_mark_demand(owner(source));
 }
 
-static void block_on_span(hqi_span *span) {
-    hqi_mark_block(owner(span));
+static void block_on_source(hqi_source *source) {
+    hqi_mark_block(owner(source));
 }
 
-static const hqi_span_type mark_type = {.destroy = destroy,
-                                        .explain = explain,
-                                        .needs_this_thread = needs_this_thread,
-                                        .poll = poll_span,
-                                        .demand = demand_span,
-                                        .block = block_on_span};
+static const hqi_source_type mark_type = {.destroy = destroy,
+                                          .explain = explain,
+                                          .needs_this_thread = needs_this_thread,
+                                          .poll = poll_source,
+                                          .demand = demand_source,
+                                          .block = block_on_source};
 
 hqi_mark *hqi_mark_of(hqi_point point) {
-    return point.span && point.span->type == &mark_type ? owner(point.span) : NULL;
+    return point.source && point.source->type == &mark_type ? owner(point.source) : NULL;
 }
 
 hqi_mark *hqi_mark_create(hqi_stream *stream) {
@@ -82,7 +82,7 @@ hqi_mark *hqi_mark_create(hqi_stream *stream) {
     if (!mark)
         return NULL;
     *mark = (hqi_mark){.stream = stream};
-    hqi_span_init(&mark->span, &mark_type, &stream->completed);
+    hqi_source_init(&mark->source, &mark_type, &stream->completed);
     hqi_refs_add(&stream->refs, 1);
     return mark;
 }
@@ -133,7 +133,7 @@ static hqi_mark *add_pending(hqi_stream *stream, hqi_mark *mark) {
     hqi_mark *due = stream->oldest;
     for (size_t i = 0; i < stream->pending / 2; i++)
         due = due->next;
-    hqi_span_retain(&due->span);
+    hqi_source_retain(&due->source);
     return due;
 }
 
@@ -145,11 +145,11 @@ static void issue(hqi_timeline *timeline, hqi_mark *mark) {
     if (status != HQ_OK)
         hqi_timeline_fail_with(timeline, status, hq_last_error_code(), "a record failed",
                                hq_last_error());
-    hqi_span_fail(&mark->span, 0, timeline->span->failure);
+    hqi_source_fail(&mark->source, 0, timeline->span->failure);
     mark->waits = stream->waits;
     stream->waits = (hqi_points){0};
     stream->waits_to_prune = 0;
-    hqi_span_retain(&mark->span);
+    hqi_source_retain(&mark->source);
 
     hqi_lock_take(&stream->lock);
     mark->held = true;
@@ -162,7 +162,7 @@ static void issue(hqi_timeline *timeline, hqi_mark *mark) {
         hqi_mark_demand(mark);
     if (due) {
         hqi_mark_poll(due);
-        hqi_span_release(&due->span);
+        hqi_source_release(&due->source);
     }
 }
 
@@ -173,15 +173,15 @@ static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     /* Without an event, only an idle stream shows that the mark has been passed. */
     if (!mark->native && !hqi_point_is_complete(hqi_mark_point(mark)))
         return hqi_timeline_park(timeline, hqi_mark_point(mark), wakeups);
-    hqi_span_release(&mark->span);
+    hqi_source_release(&mark->source);
     return HQI_STEP_DONE;
 }
 
 void hqi_mark_append(hqi_timeline *timeline, hqi_mark *mark) {
     static const hqi_op_type type = {sizeof(mark_op), HQI_OP_ISSUE, "has issued a record", step};
-    mark->place = (hqi_point){hqi_span_retain(timeline->given_span), timeline->given + 1};
-    hqi_span_retain(&mark->span);
-    ((mark_op *)hqi_timeline_tail(timeline))->mark = mark;
+    mark->position = (hqi_point){hqi_source_retain(timeline->given_span), timeline->given + 1};
+    hqi_source_retain(&mark->source);
+    ((mark_op *)hqi_timeline_slot(timeline))->mark = mark;
     hqi_timeline_append(timeline, &type, sizeof(mark_op));
 }
 
@@ -193,7 +193,7 @@ hq_status hqi_mark_wrap(hq_device *device, void *native, bool timing, hqi_point 
         /* Not `held`: the user may destroy the event once hq's last reference to it is gone. */
         mark->native = native;
         mark->timing = timing;
-        mark->place.count = 1;
+        mark->position.count = 1;
         add_pending(stream, mark);
         *out = hqi_mark_point(mark);
     }

@@ -18,7 +18,7 @@ hq_status hqi_mark_wrap(hq_device *device, void *native, bool timing, hqi_point 
 hqi_mark *hqi_mark_of(hqi_point point);
 
 static inline hqi_point hqi_mark_point(hqi_mark *mark) {
-    return (hqi_point){&mark->span, mark->place.count};
+    return (hqi_point){&mark->source, mark->position.count};
 }
 
 /* Whether both are timed by the clock of one device. They must be complete. */

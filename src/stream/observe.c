@@ -38,9 +38,9 @@ static hqi_mark *next_to_watch(hqi_stream *stream, bool will_block) {
         /* A mark without an event takes such a call too, and is always the newest. */
         will_block |= !stream->newest->native;
         mark = stream->oldest;
-        while (!mark->wanted && !(will_block && atomic_load(&mark->span.refs) > 1))
+        while (!mark->wanted && !(will_block && atomic_load(&mark->source.refs) > 1))
             mark = mark->next;
-        hqi_span_retain(&mark->span);
+        hqi_source_retain(&mark->source);
     }
     stream->watched = mark != NULL;
     hqi_lock_give(&stream->lock);
@@ -70,8 +70,8 @@ static hqi_job *watch(hqi_job *job) {
             hqi_wakeups_flush(&wakeups);
             hqi_futex_wait(&stream->demands, demands, hqi_poll_interval(spin.started_ns));
         }
-        hqi_wakeups_settle(&wakeups);
-        hqi_span_release(&mark->span);
+        hqi_wakeups_run(&wakeups);
+        hqi_source_release(&mark->source);
     }
     hqi_stream_release(stream);
     return hqi_pool_push_all_but_one(&wakeups.jobs);
@@ -81,18 +81,18 @@ void hqi_mark_demand(hqi_mark *mark) {
     hqi_stream *stream = mark->stream;
     hqi_lock_take(&stream->lock);
     const bool pending =
-        atomic_load(&mark->issued) && hqi_progress_done(&stream->completed) < mark->place.count;
+        atomic_load(&mark->issued) && hqi_progress_done(&stream->completed) < mark->position.count;
     const bool start = pending && !stream->watched;
     /* A watcher that naps over a later mark should turn to this one now. */
-    const bool nudge = pending && !start && !mark->wanted && mark->place.count < stream->wanted;
+    const bool nudge = pending && !start && !mark->wanted && mark->position.count < stream->wanted;
     mark->wanted = true;
     if (pending) {
         if (!mark->held)
-            hqi_span_retain(&mark->span);
+            hqi_source_retain(&mark->source);
         mark->held = true;
         stream->watched = true;
-        if (stream->wanted < mark->place.count)
-            stream->wanted = mark->place.count;
+        if (stream->wanted < mark->position.count)
+            stream->wanted = mark->position.count;
     }
     hqi_lock_give(&stream->lock);
 

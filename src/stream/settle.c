@@ -3,11 +3,11 @@
 #include "trace/trace.h"
 
 static hqi_mark *mark_at(hqi_point point) {
-    return HQI_OWNER(point.span, hqi_mark, span);
+    return HQI_OWNER(point.source, hqi_mark, source);
 }
 
 static bool is_seen(const hqi_mark *mark) {
-    return mark->place.count <= atomic_load(&mark->stream->seen);
+    return mark->position.count <= atomic_load(&mark->stream->seen);
 }
 
 /* HQ_ERR_UNSUPPORTED if only a blocking call can tell. */
@@ -36,11 +36,11 @@ static hqi_mark *first_unseen(hqi_stream *stream) {
 }
 
 /* The observer's. Fails the earliest mark that the fault may lie before; later ones inherit. */
-static void place_fault(hqi_mark *last, hq_status status) {
+static void assign_fault(hqi_mark *last, hq_status status) {
     hqi_stream *stream = last->stream;
     hqi_cause queue = {.subject = hqi_format("a wrapped event")};
-    if (last->place.span) {
-        last->place.span->type->explain(last->place, &queue);
+    if (last->position.source) {
+        last->position.source->type->explain(last->position, &queue);
         hqi_point_release(queue.awaited);
     }
     hqi_failure *failure =
@@ -54,7 +54,7 @@ static void place_fault(hqi_mark *last, hq_status status) {
             mark = mark->next;
     }
     hqi_lock_take(&stream->lock);
-    hqi_span_fail(&mark->span, 0, failure);
+    hqi_source_fail(&mark->source, 0, failure);
     hqi_lock_give(&stream->lock);
     hqi_failure_release(failure);
 }
@@ -80,12 +80,12 @@ static void trace_up_to(const hqi_mark *last) {
             const uint64_t time = traced_time(mark);
             if (mark->traced)
                 hqi_trace_add(
-                    (hqi_trace_entry){mark->span.failure ? HQI_TRACE_FAILED : HQI_TRACE_WORK,
+                    (hqi_trace_entry){mark->source.failure ? HQI_TRACE_FAILED : HQI_TRACE_WORK,
                                       stream->track, 0, stream->previous_mark_ns, time},
                     mark->traced);
-            if (mark->span.trace_id)
+            if (mark->source.trace_id)
                 hqi_trace_add((hqi_trace_entry){HQI_TRACE_RECORDING, stream->track,
-                                                mark->span.trace_id, time, time},
+                                                mark->source.trace_id, time, time},
                               "record");
             stream->previous_mark_ns = time;
         }
@@ -107,7 +107,7 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
     if (!is_seen(mark)) {
         hq_status status = ask_runtime(mark, may_block);
         if (status < HQ_OK && (status != HQ_ERR_UNSUPPORTED || may_block)) {
-            place_fault(mark, status);
+            assign_fault(mark, status);
             /* If only the question failed, the work still uses its event and its buffers. */
             status = ask_runtime(mark, may_block);
         }
@@ -118,7 +118,7 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
         } else {
             if (stream->track)
                 trace_up_to(mark);
-            atomic_store(&stream->seen, mark->place.count);
+            atomic_store(&stream->seen, mark->position.count);
         }
     }
     uv_mutex_unlock(&stream->observer);
@@ -131,7 +131,7 @@ static hqi_mark *pass_waits(hqi_mark *mark) {
         const hqi_point wait = mark->waits.items[mark->waits_passed];
         if (!hqi_point_is_complete(wait))
             return mark_at(wait);
-        hqi_span_fail(&mark->span, 0, hqi_point_failure(wait));
+        hqi_source_fail(&mark->source, 0, hqi_point_failure(wait));
     }
     return NULL;
 }
@@ -141,7 +141,7 @@ static hqi_mark *latest_of_same_stream(const hqi_stream *stream, hqi_mark *sourc
     for (const hqi_mark *mark = stream->oldest; mark && is_seen(mark); mark = mark->next) {
         for (size_t i = mark->waits_passed; i < mark->waits.count; i++) {
             hqi_mark *other = mark_at(mark->waits.items[i]);
-            if (other->stream == source->stream && other->place.count > source->place.count)
+            if (other->stream == source->stream && other->position.count > source->position.count)
                 source = other;
         }
     }
@@ -152,15 +152,15 @@ static hqi_mark *latest_of_same_stream(const hqi_stream *stream, hqi_mark *sourc
 static void complete_oldest(hqi_stream *stream, uint64_t now) {
     hqi_mark *mark = stream->oldest;
     hqi_failure *fault = atomic_load(&stream->fault);
-    hqi_span_fail(&mark->span, 0, fault);
-    if (!fault && mark->span.failure)
-        atomic_store(&stream->fault, hqi_failure_retain(mark->span.failure));
-    mark->span.ended_ns = now;
+    hqi_source_fail(&mark->source, 0, fault);
+    if (!fault && mark->source.failure)
+        atomic_store(&stream->fault, hqi_failure_retain(mark->source.failure));
+    mark->source.ended_ns = now;
     stream->oldest = mark->next;
     stream->pending--;
     stream->pending_to_poll = hqi_min(stream->pending_to_poll, stream->pending);
     if (!mark->held) /* a wrapped event, which the caller keeps alive */
-        hqi_span_retain(&mark->span);
+        hqi_source_retain(&mark->source);
     mark->held = true;
 }
 
@@ -178,10 +178,10 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
     if (blocker && !is_seen(blocker))
         blocker = latest_of_same_stream(stream, blocker);
     if (blocker)
-        hqi_span_retain(&blocker->span);
+        hqi_source_retain(&blocker->source);
     if (last) {
         last->next = NULL;
-        hqi_progress_advance(&stream->completed, last->place.count, wakeups);
+        hqi_progress_advance(&stream->completed, last->position.count, wakeups);
     }
     hqi_lock_give(&stream->lock);
 
@@ -189,7 +189,7 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
         hqi_mark *mark = next;
         next = mark->next;
         hqi_points_clear(&mark->waits);
-        hqi_span_release(&mark->span);
+        hqi_source_release(&mark->source);
     }
     return blocker;
 }
@@ -200,15 +200,15 @@ hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups
      * two streams can have waited for each other any number of times. */
     hqi_mark *blocker = NULL;
     while (outcome == HQI_SETTLED &&
-           hqi_progress_done(&mark->stream->completed) < mark->place.count) {
+           hqi_progress_done(&mark->stream->completed) < mark->position.count) {
         hqi_mark *next = complete_seen(blocker ? blocker->stream : mark->stream, wakeups);
         if (blocker)
-            hqi_span_release(&blocker->span);
+            hqi_source_release(&blocker->source);
         blocker = next;
         if (blocker && see(blocker, may_block) != HQI_SETTLED)
             outcome = HQI_NEEDS_WATCHER;
     }
     if (blocker)
-        hqi_span_release(&blocker->span);
+        hqi_source_release(&blocker->source);
     return outcome;
 }

@@ -52,9 +52,9 @@ typedef struct hqi_use {
 } hqi_use;
 
 struct hqi_mark {
-    hqi_span span;
+    hqi_source source;
     hqi_stream *stream; /* owned */
-    hqi_point place;    /* owned: where on its queue's timeline; no span for a wrapped event */
+    hqi_point position; /* owned: where on its queue's timeline; no source for a wrapped event */
     void *native;       /* NULL if none could be had; then the whole stream is awaited instead */
     bool timing;
     atomic_bool issued; /* publishes `native` and `issued_ns` */

@@ -92,6 +92,6 @@ void hqi_duty_stay(const hqi_duty *duty);
 static inline void hqi_queue_unlock_and_issue(hq_queue *queue) {
     const hqi_duty duty = hqi_queue_unlock(queue);
     hqi_duty_drive(&duty);
-    if (duty.issued.span)
+    if (duty.issued.source)
         hqi_duty_stay(&duty);
 }

@@ -1,4 +1,4 @@
-#include "queue/tail.h"
+#include "queue/append.h"
 
 #include "queue/sync.h"
 #include "trace/trace.h"
@@ -54,7 +54,7 @@ static hqi_mark *take_spare_mark(hq_queue *queue) {
 
 static void replace_last_mark(hq_queue *queue, hqi_mark *mark) {
     if (queue->last_mark)
-        hqi_span_release(&queue->last_mark->span);
+        hqi_source_release(&queue->last_mark->source);
     queue->last_mark = mark;
 }
 
@@ -62,7 +62,7 @@ hqi_mark *hqi_queue_append_mark(hq_queue *queue, bool timing, uint64_t trace_id,
                                 const char *traced) {
     hqi_mark *mark = take_spare_mark(queue);
     mark->timing = timing;
-    mark->span.trace_id = trace_id;
+    mark->source.trace_id = trace_id;
     mark->traced = traced;
     hqi_mark_append(&queue->timeline, mark);
     replace_last_mark(queue, mark);
@@ -84,11 +84,11 @@ bool hqi_queue_close(hq_queue *queue) {
 void hqi_queue_drop_marks(hq_queue *queue) {
     replace_last_mark(queue, NULL);
     while (queue->spare_marks)
-        hqi_span_release(&take_spare_mark(queue)->span);
+        hqi_source_release(&take_spare_mark(queue)->source);
 }
 
 static void append_point(hq_queue *queue, const hqi_op_type *type, hqi_point point) {
-    ((wait_op *)hqi_timeline_tail(&queue->timeline))->point = hqi_point_retain(point);
+    ((wait_op *)hqi_timeline_slot(&queue->timeline))->point = hqi_point_retain(point);
     hqi_timeline_append(&queue->timeline, type, sizeof(wait_op));
 }
 
@@ -114,12 +114,12 @@ void hqi_queue_append_drain(hq_queue *queue) {
 static hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
     if (hqi_tracing()) {
         const uint64_t now = uv_hrtime();
-        hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, timeline->track, point.span->trace_id,
+        hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, timeline->track, point.source->trace_id,
                                         timeline->parked_ns ? timeline->parked_ns : now, now},
                       hqi_point_failure(point) ? "wait (failed)" : "wait");
         timeline->parked_ns = 0;
     }
-    hqi_timeline_release_later(timeline, point.span);
+    hqi_timeline_release_later(timeline, point.source);
     return HQI_STEP_DONE;
 }
 
@@ -134,9 +134,9 @@ static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
 static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     hqi_stream *stream = hqi_queue_of(timeline)->stream;
     const hqi_point point = ((wait_op *)op)->point;
-    hqi_mark *mark = HQI_OWNER(point.span, hqi_mark, span);
+    hqi_mark *mark = HQI_OWNER(point.source, hqi_mark, source);
     if (!atomic_load(&mark->issued))
-        return hqi_timeline_park(timeline, mark->place, wakeups);
+        return hqi_timeline_park(timeline, mark->position, wakeups);
     /* A known failure goes through the host, so that the later work is skipped. */
     if (!hqi_point_is_complete(point) && !hqi_point_failure(point) &&
         (mark->stream == stream || hqi_stream_wait(stream, mark)))
@@ -151,18 +151,18 @@ static bool is_satisfied(hqi_timeline *waiter, hqi_point point) {
         waiter->waits_unchecked--;
         return false;
     }
-    const uint64_t done = hqi_progress_done(point.span->progress);
+    const uint64_t done = hqi_progress_done(point.source->progress);
     waiter->waits_unchecked = waiter->lingers && done + FAR_BEHIND < point.count ? FAR_BEHIND : 0;
     return done >= point.count && !hqi_point_failure(point);
 }
 
 bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point) {
-    if (!point.span || point.span == queue->timeline.given_span)
+    if (!point.source || point.source == queue->timeline.given_span)
         return true;
-    if (point.span->trace_id)
+    if (point.source->trace_id)
         return false;
     const hqi_mark *mark = queue->stream ? hqi_mark_of(point) : NULL;
-    return (mark && mark->place.span == queue->timeline.given_span) ||
+    return (mark && mark->position.source == queue->timeline.given_span) ||
            is_satisfied(&queue->timeline, point);
 }
 
