@@ -1,11 +1,8 @@
 #include "dev/device.h"
 
 #include "base/process.h"
-#include "dev/event_pool.h"
-#include "dev/registry.h"
 
 #include <hq/device.h>
-#include <hq/native.h>
 
 const char *hq_device_name(const hq_device *device) {
     return device ? device->name : "";
@@ -19,76 +16,10 @@ const char *hq_device_model(const hq_device *device) {
     return device ? device->model : "";
 }
 
-/* Under the back end's mutex. */
-static hq_status open_device(hq_device *device) {
-    hqi_backend *backend = device->backend;
-    HQI_TRY(hqi_backend_load(backend));
-    hq_backend_site site = {.index = (unsigned)(device - backend->devices),
-                            .max_events = SIZE_MAX,
-                            .copy_alignment = 1};
-    const hq_status status = backend->table.open(&site);
-    if (status != HQ_OK)
-        return hq_backend_fail(status, hq_last_error_code(), "cannot open %s: %s", device->name,
-                               hq_last_error());
-    if (!backend->table.event_elapsed)
-        site.traits |= HQ_BACKEND_HOST_CLOCK;
-    if (!backend->table.copy_async)
-        site.traits |= HQ_BACKEND_NO_ASYNC_COPY;
-    device->site = site;
-    device->open = true;
-    /* The runtime may have registered its own teardown by now, and hq has to stop before that. */
-    hqi_process_watch_exit();
-    return HQ_OK;
-}
-
-hq_status hqi_device_use(hq_device *device) {
-    if (device->is_cpu)
-        return HQ_OK;
-    uv_mutex_lock(&device->backend->mutex);
-    const hq_status status = device->open ? HQ_OK : open_device(device);
-    if (status == HQ_OK)
-        atomic_fetch_add(&device->users, 1);
-    uv_mutex_unlock(&device->backend->mutex);
-    return status;
-}
-
-void hqi_device_unuse(hq_device *device) {
-    if (!device->is_cpu)
-        atomic_fetch_sub(&device->users, 1);
-}
-
-void hqi_device_trim(hq_device *device) {
-    hqi_backend *backend = device->backend;
-    if (device->is_cpu || hqi_exiting())
-        return;
-    uv_mutex_lock(&backend->mutex);
-    /* Read first: a user that leaves later may still return events to the pool. */
-    const bool unused = atomic_load(&device->users) == 0;
-    if (device->open)
-        hqi_event_pool_empty(device);
-    if (device->open && unused) {
-        if (backend->table.close)
-            backend->table.close(&device->site);
-        device->open = false;
-    }
-    uv_mutex_unlock(&backend->mutex);
-}
-
 hq_status hqi_device_require_native(const hq_device *device, const char *thing) {
     if (device->is_cpu)
         return HQI_ERROR(HQ_ERR_UNSUPPORTED, "%s has no native %s", device->name, thing);
     return HQ_OK;
-}
-
-hq_status hq_device_native(hq_device *device, void **out) {
-    HQI_REQUIRE_OUT(out);
-    HQI_REQUIRE(device);
-    HQI_TRY(hqi_check_process());
-    HQI_TRY(hqi_device_require_native(device, "context"));
-    HQI_TRY(hqi_device_use(device));
-    *out = device->site.context;
-    hqi_device_unuse(device);
-    return *out ? HQ_OK : HQI_ERROR(HQ_ERR_UNSUPPORTED, "%s has no native context", device->name);
 }
 
 hq_status hqi_scope_enter(hqi_scope *scope, const hq_device *device, const hq_backend_site *site) {

@@ -52,15 +52,8 @@ struct hq_device {
     uint32_t trace_id;
 };
 
-/* Opens the device if need be, and keeps it open until hqi_device_unuse. */
-hq_status hqi_device_use(hq_device *device);
-void hqi_device_unuse(hq_device *device);
-
 /* HQ_ERR_UNSUPPORTED on a CPU device, which has no native `thing`. */
 hq_status hqi_device_require_native(const hq_device *device, const char *thing);
-
-/* Frees the device's caches, and closes it if it has no users. */
-void hqi_device_trim(hq_device *device);
 
 /* Brackets vendor calls. */
 typedef struct hqi_scope {

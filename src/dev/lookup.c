@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "dev/opening.h"
 #include "dev/registry.h"
 
 #include <hq/device.h>

@@ -1,7 +1,7 @@
-/* Completion callbacks, each a job for the pool. */
-#include "event/event.h"
+#include "event/callback.h"
 
-#include "order/frame.h"
+#include "event/event.h"
+#include "order/drive.h"
 #include "thread/pool.h"
 
 #include <stdlib.h>

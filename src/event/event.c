@@ -1,7 +1,7 @@
 /* An event's life, and its native face. */
 #include "event/event.h"
 
-#include "stream/mark.h"
+#include "stream/issue.h"
 
 #include <hq/native.h>
 

@@ -25,6 +25,3 @@ static inline hqi_point hqi_event_snapshot(hq_event *event) {
 
 /* Checks that none of the events is NULL. */
 hq_status hqi_events_check(const char *call, hq_event *const *events, size_t count);
-
-/* Whether a completion callback is waiting or running. */
-bool hqi_callbacks_pending(void);

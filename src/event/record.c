@@ -4,7 +4,7 @@
 #include "order/promise.h"
 #include "order/stamp.h"
 #include "queue/append.h"
-#include "queue/order.h"
+#include "queue/fanout.h"
 
 static bool fits(hq_event *event, const hq_device *device) {
     const hq_device *bound = hq_event_device(event);

@@ -1,6 +1,7 @@
 /* Waiting for an event: by a queue, a device or the host. */
 #include "event/event.h"
 
+#include "queue/fanout.h"
 #include "queue/order.h"
 
 #include <hq/device.h>

@@ -1,5 +1,4 @@
-/* A callback on the loop. */
-#include "loop/loop.h"
+#include "loop/completion.h"
 
 #include "event/event.h"
 

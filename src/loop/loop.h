@@ -43,6 +43,7 @@ struct hq_loop {
     uv_async_t async; /* referenced while anything is pending */
     uv_check_t check; /* keeps that so after other threads have registered */
     uv_idle_t idle;   /* active while there is more to do; needs no system call */
+    uv_idle_cb serve; /* what `idle` calls */
     hqi_list batch;   /* taken from `ready`, and being delivered */
     hqi_loop_requests taken;
     size_t watched;           /* callbacks that are items */
@@ -81,12 +82,5 @@ void hqi_loop_make_ready(hqi_loop_item *item, hqi_wakeups *wakeups);
 
 void hqi_loop_release(hq_loop *loop);
 
-/* --- completion.c, on the loop's thread --- */
-
-/* Calls the next taken request back, or has it wait. False if that must be tried again. */
-bool hqi_loop_serve_request(hq_loop *loop);
-
-/* Ends a round of serving. */
-void hqi_loop_drop_passed(hq_loop *loop);
-
-void hqi_loop_cancel_requests(hqi_loop_requests *requests);
+/* On the loop's thread, under the lock. Keeps `uv_run` alive exactly while anything is pending. */
+void hqi_loop_update_reference(hq_loop *loop);

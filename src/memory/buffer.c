@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 #include "dev/cpu/cpu.h"
+#include "dev/opening.h"
 #include "stream/mark.h"
 #include "thread/pool.h"
 

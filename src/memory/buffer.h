@@ -1,7 +1,7 @@
 /* Memory, and the device work that it has to outlive. */
 #pragma once
 
-#include "stream/stream.h"
+#include "stream/mark.h"
 
 struct hq_buffer {
     hqi_refs refs;

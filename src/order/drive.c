@@ -1,4 +1,3 @@
-/* The owner's side of a timeline: taking steps, parking, going idle and retiring. */
 #include "order/drive.h"
 
 #include "base/spin.h"

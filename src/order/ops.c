@@ -1,5 +1,7 @@
 #include "order/ops.h"
 
+const hqi_op_type hqi_op_link = {0};
+
 typedef struct {
     hqi_op op;
     hqi_chunk *next;

@@ -10,10 +10,31 @@
 enum { HQI_PREFETCH_DISTANCE = 8 * HQI_CACHE_LINE };
 
 typedef struct hqi_op_type hqi_op_type;
+typedef struct hqi_timeline hqi_timeline;
+typedef struct hqi_wakeups hqi_wakeups;
 
 typedef struct hqi_op {
     _Atomic(const hqi_op_type *) type;
 } hqi_op;
+
+typedef enum hqi_step {
+    HQI_STEP_DONE,
+    HQI_STEP_PARKED /* the timeline may have a new owner already; the step will be taken again */
+} hqi_step;
+
+/* Who may take a step, and what must happen first. */
+typedef enum hqi_op_weight {
+    HQI_OP_LIGHT, /* bookkeeping: any driver */
+    HQI_OP_ISSUE, /* driver calls or a launch function: a worker, or the thread that submitted it */
+    HQI_OP_HOST   /* may block: a worker, or the thread whose turn it is */
+} hqi_op_weight;
+
+struct hqi_op_type {
+    size_t size; /* 0: the operation starts with hqi_sized_op */
+    hqi_op_weight weight;
+    const char *activity; /* for the hang report */
+    hqi_step (*step)(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups);
+};
 
 typedef struct hqi_op_writer {
     char *slot;  /* where the next operation goes */

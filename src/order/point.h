@@ -26,6 +26,7 @@ typedef struct hqi_cause {
 } hqi_cause;
 
 typedef struct hqi_source_type {
+    bool is_mark;
     void (*destroy)(hqi_source *source);
     void (*explain)(hqi_point point, hqi_cause *cause);
     /* Optional. Whether the calling thread has to move on before the point can complete. */

@@ -1,15 +1,10 @@
 /* A timeline's writers, spans and names. Its owner's side is in drive.c. */
 #include "order/timeline.h"
 
-#include "order/drive.h"
 #include "order/frame.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-_Thread_local hqi_frame *hqi_top_frame;
-
-const hqi_op_type hqi_op_link = {0};
 
 typedef struct {
     hqi_op op;
@@ -128,9 +123,10 @@ static void destroy_span(hqi_source *span) {
 static const hqi_source_type span_type = {
     .destroy = destroy_span, .explain = explain, .needs_this_thread = point_needs_this_thread};
 
-void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bool urgent) {
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, hqi_job_fn run,
+                       bool urgent) {
     timeline->type = type;
-    timeline->job = (hqi_job){.run = hqi_timeline_run_job, .urgent = urgent};
+    timeline->job = (hqi_job){.run = run, .urgent = urgent};
     timeline->room_until = HQI_MAX_PENDING;
     timeline->given_span = timeline->span = &timeline->first_span;
     atomic_init(&timeline->handles, 1);

@@ -17,27 +17,6 @@
 
 #define HQI_MAX_PENDING (UINT64_C(1) << 24)
 
-typedef struct hqi_timeline hqi_timeline;
-
-typedef enum hqi_step {
-    HQI_STEP_DONE,
-    HQI_STEP_PARKED /* the timeline may have a new owner already; the step will be taken again */
-} hqi_step;
-
-/* Who may take a step, and what must happen first. */
-typedef enum hqi_op_weight {
-    HQI_OP_LIGHT, /* bookkeeping: any driver */
-    HQI_OP_ISSUE, /* driver calls or a launch function: a worker, or the thread that submitted it */
-    HQI_OP_HOST   /* may block: a worker, or the thread whose turn it is */
-} hqi_op_weight;
-
-struct hqi_op_type {
-    size_t size; /* 0: the operation starts with hqi_sized_op */
-    hqi_op_weight weight;
-    const char *activity; /* for the hang report */
-    hqi_step (*step)(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups);
-};
-
 typedef struct hqi_sized_op {
     hqi_op op;
     size_t size;
@@ -60,6 +39,8 @@ typedef struct hqi_timeline_type {
     /* No more operations will come. Drops the reference to `given_span`, sooner or later. */
     void (*retire)(hqi_timeline *timeline);
     void (*destroy)(hqi_timeline *timeline);
+    /* Under the writers' lock. The borrowed point at which its work is known to end. */
+    hqi_point (*known_tail)(const hqi_timeline *timeline);
 } hqi_timeline_type;
 
 struct hqi_timeline {
@@ -107,6 +88,7 @@ struct hqi_timeline {
     hqi_list claims;            /* under the writers' lock: the turns with a thread_id */
     const char *default_prefix; /* the default name is PREFIX/qSERIAL */
     uint64_t serial;
+    hqi_link link; /* in its device's list, under that list's lock */
     hqi_op_store store;
 };
 
@@ -114,7 +96,8 @@ _Static_assert(offsetof(hqi_timeline, first_span.type) == HQI_CACHE_LINE || size
                "see first_span");
 
 /* On zeroed memory. Starts with one handle. */
-void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, bool urgent);
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, hqi_job_fn run,
+                       bool urgent);
 
 /* --- Writers, under the lock --- */
 
@@ -152,25 +135,11 @@ static inline hqi_point hqi_timeline_now(const hqi_timeline *timeline) {
     return (hqi_point){timeline->given_span, timeline->given};
 }
 
-/* Gives the next operation to be appended to the turn's receiver. Is not itself counted. */
-enum { HQI_TURN_SIZE = 2 * sizeof(hqi_op) };
-void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn);
-
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */
 enum { HQI_RECOVER_SIZE = 3 * sizeof(hqi_op) };
 void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span);
 
 /* --- The owner --- */
-
-/* Takes steps on this thread: those up to `count` that weigh no more than `weight`, and light ones.
- * Hands the rest to the pool. The timeline may be gone afterwards. */
-void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight weight);
-
-/* For a step: sleeps on `point`, which the operation keeps alive, and frees the thread. */
-hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_wakeups *wakeups);
-
-/* For a step: releases `span`, at the latest before the timeline goes idle. */
-void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *span);
 
 /* Fails the current operation, unless `failure` is NULL or an earlier one has failed. */
 static inline void hqi_timeline_fail(hqi_timeline *timeline, hqi_failure *failure) {
@@ -194,9 +163,6 @@ void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
 
 /* NULL without memory. */
 hqi_source *hqi_timeline_new_span(hqi_timeline *timeline);
-
-/* Drops a handle. After the last one and the last operation, the timeline retires. */
-void hqi_timeline_release(hqi_timeline *timeline);
 
 /* Says that the turn's thread no longer stands in the way. */
 void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn);

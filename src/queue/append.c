@@ -1,6 +1,7 @@
 #include "queue/append.h"
 
 #include "queue/sync.h"
+#include "stream/issue.h"
 #include "trace/trace.h"
 
 enum { FAR_BEHIND = 16 };

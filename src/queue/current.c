@@ -1,5 +1,5 @@
 /* Each thread's current queue. */
-#include "order/frame.h"
+#include "order/drive.h"
 #include "queue/queue.h"
 
 #include <pthread.h>

@@ -1,9 +1,8 @@
-/* Operations on all of a device's queues. Each locks them all, reserves on all, and only then
- * appends, so it takes effect everywhere or nowhere, and two of them never interleave. */
-#include "queue/order.h"
+#include "queue/fanout.h"
 
 #include "order/promise.h"
 #include "queue/append.h"
+#include "queue/orphans.h"
 
 #include <hq/device.h>
 
@@ -35,7 +34,7 @@ static hq_status lock_all(hq_device *device, roster *all) {
         return HQI_OUT_OF_MEMORY("a list of the device's queues");
     }
     HQI_LIST_EACH (link, &device->queues) {
-        hq_queue *queue = HQI_OWNER(link, hq_queue, link);
+        hq_queue *queue = HQI_OWNER(link, hq_queue, timeline.link);
         hqi_lock_take(&queue->timeline.lock);
         const bool released = atomic_load(&queue->timeline.handles) == 0;
         const bool spent = released && !hqi_queue_needs_mark(queue) &&
@@ -205,7 +204,7 @@ bool hqi_device_is_busy(hq_device *device) {
     bool busy = false;
     hqi_lock_take(&device->queues_lock);
     HQI_LIST_EACH (link, &device->queues) {
-        hq_queue *queue = HQI_OWNER(link, hq_queue, link);
+        hq_queue *queue = HQI_OWNER(link, hq_queue, timeline.link);
         hqi_lock_take(&queue->timeline.lock);
         busy |=
             (queue->dirty && !queue->closed) || !hqi_point_is_complete(hqi_queue_known_tail(queue));

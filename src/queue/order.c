@@ -1,8 +1,8 @@
-/* One queue's place in the order of things: wait, query, sync, recover and sharing its stream. */
 #include "queue/order.h"
 
 #include "base/deadline.h"
 #include "queue/append.h"
+#include "queue/sync.h"
 
 #include <hq/native.h>
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/process.h"
+#include "order/drive.h"
 #include "stream/mark.h"
 #include "trace/trace.h"
 
@@ -24,7 +25,6 @@ struct hq_queue {
     hqi_mark *spare_marks; /* owned; made ahead, so that appending one cannot fail */
     hqi_mark *last_mark;   /* owned */
 
-    hqi_link link;         /* under the device's queues_lock */
     hqi_failure *orphaned; /* owned, while among the device's orphans */
     hqi_follow_up leaving;
     void *allocation;
@@ -63,8 +63,3 @@ static inline void hqi_queue_trace_end(const hq_queue *queue, uint64_t start_ns,
                                         queue->timeline.track, 0, start_ns, uv_hrtime()},
                       name);
 }
-
-/* Delivers one failure that a released queue has left behind, if there is any. */
-hq_status hqi_orphans_deliver(hq_device *device);
-
-void hqi_orphans_clear(hq_device *device);

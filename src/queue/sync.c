@@ -3,13 +3,21 @@
 #include "base/deadline.h"
 #include "base/settings.h"
 #include "base/spin.h"
-#include "order/frame.h"
+#include "order/drive.h"
 #include "thread/pool.h"
 #include "trace/trace.h"
 
 #include <hq/runtime.h>
 
 #include <inttypes.h>
+
+/* Tells the hang report that the tasks which this thread is running wait for `point`. */
+static void show_awaited(hqi_point point) {
+    for (const hqi_frame *frame = hqi_top_frame; frame; frame = frame->outer) {
+        if (frame->timeline)
+            hqi_timeline_show_awaited(frame->timeline, point);
+    }
+}
 
 uint64_t hqi_sync_deadline(hqi_sync *sync) {
     if (!sync->started) {
@@ -62,13 +70,13 @@ static hq_status await(hqi_sync *sync, const hqi_point *points, size_t count, si
 
     const hqi_await_mode mode = sync->busy ? HQI_AWAIT_BUSY : HQI_AWAIT_SLEEP;
     const uint64_t deadline = hqi_sync_deadline(sync);
-    hqi_frames_show_awaited(points[own]);
+    show_awaited(points[own]);
     hq_status status = hqi_await_any(points, count, mode, hqi_min(deadline, sync->alarm), index);
     if (status == HQ_OK && *index == count && sync->alarm < deadline) {
         raise_alarm(sync);
         status = hqi_await_any(points, count, mode, deadline, index);
     }
-    hqi_frames_show_awaited((hqi_point){0});
+    show_awaited((hqi_point){0});
     return status == HQ_OK && *index == count ? hqi_sync_timed_out(sync) : status;
 }
 
@@ -95,11 +103,11 @@ void hqi_sync_signal(hqi_sync *sync, atomic_uint *word, hqi_point point) {
     while (atomic_load(word) != HQI_SIGNAL_GIVEN && hqi_spin_briefly(&spin))
         continue;
     hqi_sync_deadline(sync);
-    hqi_frames_show_awaited(point);
+    show_awaited(point);
     hqi_await_signal(word, sync->alarm);
     if (atomic_load(word) != HQI_SIGNAL_GIVEN) {
         raise_alarm(sync);
         hqi_await_signal(word, HQ_FOREVER);
     }
-    hqi_frames_show_awaited((hqi_point){0});
+    show_awaited((hqi_point){0});
 }

@@ -1,9 +1,11 @@
 /* The library as a whole. */
 #include "base/deadline.h"
+#include "dev/opening.h"
 #include "dev/registry.h"
-#include "event/event.h"
+#include "event/callback.h"
 #include "order/frame.h"
-#include "queue/order.h"
+#include "queue/fanout.h"
+#include "queue/orphans.h"
 #include "thread/pool.h"
 
 #include <hq/runtime.h>

@@ -1,25 +1,51 @@
-/* Making and issuing marks. See stream.h. */
+/* A mark: a native event at some count of a device queue's timeline, and waits for one. */
 #pragma once
 
 #include "stream/stream.h"
 
-enum { HQI_MARK_SIZE = 2 * sizeof(hqi_op) };
+/* Links a mark into the list of a buffer that must outlive it. */
+typedef struct hqi_use {
+    struct hqi_use *next;
+    hqi_mark *mark;
+} hqi_use;
 
-/* NULL without memory. */
-hqi_mark *hqi_mark_create(hqi_stream *stream);
+struct hqi_mark {
+    hqi_source source;
+    hqi_stream *stream; /* owned */
+    hqi_point position; /* owned: where on its queue's timeline; no source for a wrapped event */
+    void *native;       /* NULL if none could be had; then the whole stream is awaited instead */
+    bool timing;
+    atomic_bool issued; /* publishes `native` and `issued_ns` */
+    uint64_t issued_ns; /* on the coarse clock */
+    const char *traced; /* names the work since the previous mark, while tracing */
+    hqi_use uses[2];
 
-/* Under the writers' lock. The caller keeps its reference. */
-void hqi_mark_append(hqi_timeline *timeline, hqi_mark *mark);
-
-/* Makes an owned point of an event that was recorded elsewhere. */
-hq_status hqi_mark_wrap(hq_device *device, void *native, bool timing, hqi_point *out);
-
-/* NULL if the point is not a mark's. */
-hqi_mark *hqi_mark_of(hqi_point point);
+    /* Under the stream's lock once issued. */
+    bool wanted;
+    bool held; /* the pending list has a reference */
+    hqi_mark *next;
+    hqi_points waits; /* native waits before it: their failures are its own */
+    size_t waits_passed;
+};
 
 static inline hqi_point hqi_mark_point(hqi_mark *mark) {
     return (hqi_point){&mark->source, mark->position.count};
 }
 
+/* NULL if the point is not a mark's. */
+static inline hqi_mark *hqi_mark_of(hqi_point point) {
+    return point.source && point.source->type->is_mark ? HQI_OWNER(point.source, hqi_mark, source)
+                                                       : NULL;
+}
+
+/* Whether the device's clock times it. It must be issued. */
+bool hqi_mark_has_device_time(const hqi_mark *mark);
+
 /* Whether both are timed by the clock of one device. They must be complete. */
 bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b);
+
+/* Whether the vendor could make this stream wait for that mark. */
+bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);
+
+/* The issuer's. False if the wait has to be done on the host after all. */
+bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark);

@@ -1,7 +1,7 @@
 /* Turning native completion into progress. The caller holds a reference to the mark. */
 #pragma once
 
-#include "stream/stream.h"
+#include "stream/mark.h"
 
 /* Asks the runtime once, without blocking. Leaves to the watcher what cannot be settled so. */
 void hqi_mark_poll(hqi_mark *mark);

@@ -3,7 +3,7 @@
  * its status known: a vendor's wait passes a failed event like any other. */
 #pragma once
 
-#include "stream/stream.h"
+#include "stream/mark.h"
 
 typedef enum hqi_outcome {
     HQI_SETTLED,

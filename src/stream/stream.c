@@ -1,12 +1,10 @@
 #include "stream/stream.h"
 
 #include "dev/event_pool.h"
-#include "stream/mark.h"
+#include "dev/opening.h"
 #include "thread/pool.h"
 
 #include <stdlib.h>
-
-enum { FEW_WAITS = 64 };
 
 static hq_status open_native(hqi_stream *stream, hqi_stream_origin origin, void *wrapped) {
     const hq_backend *table = hqi_stream_table(stream);
@@ -76,42 +74,6 @@ hq_status hqi_stream_check(hqi_stream *stream) {
 bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device) {
     return device == stream->device || (device->backend == stream->device->backend &&
                                         (stream->site.traits & HQ_BACKEND_CROSS_DEVICE_WAIT));
-}
-
-bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark) {
-    return hqi_stream_table(stream)->stream_wait &&
-           hqi_stream_reaches(stream, mark->stream->device);
-}
-
-/* A queue that only ever waits and launches has no mark to hand its waits to. */
-static void prune_waits(hqi_stream *stream) {
-    hqi_points *waits = &stream->waits;
-    size_t kept = 0;
-    bool failed = false;
-    for (size_t i = 0; i < waits->count; i++) {
-        const hqi_point wait = waits->items[i];
-        const bool complete = hqi_point_is_complete(wait);
-        if (complete && (failed || !hqi_point_failure(wait))) {
-            hqi_point_release(wait);
-        } else {
-            failed |= complete;
-            waits->items[kept++] = wait;
-        }
-    }
-    waits->count = kept;
-    stream->waits_to_prune = 2 * kept;
-}
-
-bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark) {
-    if (stream->waits.count >= FEW_WAITS + stream->waits_to_prune)
-        prune_waits(stream);
-    if (!mark->native || !hqi_points_reserve(&stream->waits, 1))
-        return false;
-    hq_status status = HQ_OK;
-    HQI_CALL(status, stream->device, stream_wait, &stream->site, mark->native);
-    if (status == HQ_OK)
-        stream->waits.items[stream->waits.count++] = hqi_point_retain(hqi_mark_point(mark));
-    return status == HQ_OK;
 }
 
 void hqi_stream_clear_fault(hqi_stream *stream) {

@@ -45,31 +45,6 @@ typedef struct hqi_stream {
     uint64_t previous_mark_ns;
 } hqi_stream;
 
-/* Links a mark into the list of a buffer that must outlive it. */
-typedef struct hqi_use {
-    struct hqi_use *next;
-    hqi_mark *mark;
-} hqi_use;
-
-struct hqi_mark {
-    hqi_source source;
-    hqi_stream *stream; /* owned */
-    hqi_point position; /* owned: where on its queue's timeline; no source for a wrapped event */
-    void *native;       /* NULL if none could be had; then the whole stream is awaited instead */
-    bool timing;
-    atomic_bool issued; /* publishes `native` and `issued_ns` */
-    uint64_t issued_ns; /* on the coarse clock */
-    const char *traced; /* names the work since the previous mark, while tracing */
-    hqi_use uses[2];
-
-    /* Under the stream's lock once issued. */
-    bool wanted;
-    bool held; /* the pending list has a reference */
-    hqi_mark *next;
-    hqi_points waits; /* native waits before it: their failures are its own */
-    size_t waits_passed;
-};
-
 typedef enum hqi_stream_origin {
     HQI_STREAM_NORMAL,
     HQI_STREAM_URGENT,
@@ -97,12 +72,6 @@ hq_status hqi_stream_check(hqi_stream *stream);
 
 /* Whether the vendor lets this stream use that device's events and pinned memory. */
 bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device);
-
-/* Whether the vendor could make this stream wait for that mark. */
-bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);
-
-/* The issuer's. False if the wait has to be done on the host after all. */
-bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark);
 
 /* The issuer's, with no mark pending: the timeline has taken the fault over. */
 void hqi_stream_clear_fault(hqi_stream *stream);

@@ -1,7 +1,6 @@
 /* A queue's life: it joins its device, is released, ends its work and leaves. */
-#include "queue/queue.h"
-
 #include "queue/append.h"
+#include "queue/orphans.h"
 #include "trace/trace.h"
 
 #include <hq/native.h>
@@ -10,44 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY, MAX_ORPHANS = 1024 };
-
-static void drop_last_reference(hq_queue *queue) {
-    hqi_failure_release(queue->orphaned);
-    hqi_source_release(queue->timeline.given_span);
-}
-
-/* Under queues_lock. */
-static hq_queue *pop_orphan(hq_device *device) {
-    hqi_link *link = device->orphans.first;
-    if (!link)
-        return NULL;
-    hqi_list_remove(&device->orphans, link);
-    device->orphan_count--;
-    return HQI_OWNER(link, hq_queue, link);
-}
-
-static hq_queue *take_orphan(hq_device *device) {
-    hqi_lock_take(&device->queues_lock);
-    hq_queue *orphan = pop_orphan(device);
-    hqi_lock_give(&device->queues_lock);
-    return orphan;
-}
-
-hq_status hqi_orphans_deliver(hq_device *device) {
-    hq_status status = HQ_OK;
-    for (hq_queue *orphan; status == HQ_OK && (orphan = take_orphan(device));) {
-        if (hqi_failure_claim(orphan->orphaned))
-            status = hqi_failure_deliver(orphan->orphaned);
-        drop_last_reference(orphan);
-    }
-    return status;
-}
-
-void hqi_orphans_clear(hq_device *device) {
-    for (hq_queue *orphan; (orphan = take_orphan(device));)
-        drop_last_reference(orphan);
-}
+enum { QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY };
 
 static void release_stream(hq_queue *queue) {
     if (!queue->stream)
@@ -57,25 +19,11 @@ static void release_stream(hq_queue *queue) {
     hqi_stream_release(queue->stream);
 }
 
-/* All work has ended. The failure moves to the orphans in the same step as the queue leaves the
- * list, so that a device sync finds it in one or the other. */
+/* All work has ended. */
 static void leave_device(hq_queue *queue) {
-    hq_device *device = queue->device;
-    hqi_failure *failure = hqi_point_failure(hqi_queue_tail(queue));
-    hq_queue *dropped = queue;
     hqi_source *span = hqi_source_retain(queue->timeline.given_span);
-    hqi_lock_take(&device->queues_lock);
-    hqi_list_remove(&device->queues, &queue->link);
-    device->queue_count--;
-    if (failure && !atomic_load(&failure->delivered)) {
-        queue->orphaned = hqi_failure_retain(failure);
-        hqi_list_append(&device->orphans, &queue->link);
-        dropped = ++device->orphan_count > MAX_ORPHANS ? pop_orphan(device) : NULL;
-    }
-    hqi_lock_give(&device->queues_lock);
+    hqi_queue_leave_device(queue, hqi_point_failure(hqi_queue_tail(queue)));
     release_stream(queue);
-    if (dropped)
-        drop_last_reference(dropped);
     hqi_source_release(span);
 }
 
@@ -111,6 +59,10 @@ static void destroy(hqi_timeline *timeline) {
     free(hqi_queue_of(timeline)->allocation);
 }
 
+static hqi_point known_tail(const hqi_timeline *timeline) {
+    return hqi_queue_known_tail(HQI_OWNER(timeline, const hq_queue, timeline));
+}
+
 static void trace_name(const hq_queue *queue, const char *name) {
     hqi_trace_add((hqi_trace_entry){HQI_TRACE_TRACK, queue->timeline.track, queue->device->trace_id,
                                     uv_hrtime(), 0},
@@ -136,14 +88,14 @@ static void join_device(hq_queue *queue) {
     queue->timeline.serial = device->queues_created++;
     if (hqi_tracing())
         start_tracing(queue);
-    hqi_list_append(&device->queues, &queue->link);
+    hqi_list_append(&device->queues, &queue->timeline.link);
     device->queue_count++;
     hqi_lock_give(&device->queues_lock);
 }
 
 static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin origin, void *wrapped,
                         hq_queue **out) {
-    static const hqi_timeline_type type = {finish, retire, destroy};
+    static const hqi_timeline_type type = {finish, retire, destroy, known_tail};
     HQI_TRY(hqi_check_process());
     /* Aligned by hand: aligned_alloc is several times slower. */
     char *allocation = malloc(sizeof(hq_queue) + HQI_CACHE_LINE);
@@ -155,7 +107,8 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
     queue->blocking = flags & HQ_QUEUE_BLOCKING;
     queue->shared = origin == HQI_STREAM_WRAPPED;
     queue->plain = device->is_cpu && !queue->blocking;
-    hqi_timeline_init(&queue->timeline, &type, flags & HQ_QUEUE_HIGH_PRIORITY);
+    hqi_timeline_init(&queue->timeline, &type, hqi_timeline_run_job,
+                      flags & HQ_QUEUE_HIGH_PRIORITY);
     queue->timeline.lingers = queue->plain;
 
     hq_status status = HQ_OK;

@@ -1,7 +1,7 @@
 /* The hang report: one tree per root cause, the largest first, cut to a readable length. */
 #include "base/os.h"
 #include "base/process.h"
-#include "queue/waitgraph.h"
+#include "diagnostics/waitgraph.h"
 
 #include <hq/runtime.h>
 

@@ -1,7 +1,7 @@
-#include "queue/waitgraph.h"
+#include "diagnostics/waitgraph.h"
 
 #include "dev/registry.h"
-#include "queue/append.h"
+#include "stream/mark.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,15 +57,15 @@ static bool list_queues(hq_device *device, hqi_points *points) {
     hqi_lock_take(&device->queues_lock);
     const bool room = hqi_points_reserve(points, 2 * device->queue_count);
     for (hqi_link *link = device->queues.first; room && link; link = link->next) {
-        hq_queue *queue = HQI_OWNER(link, hq_queue, link);
-        hqi_lock_take(&queue->timeline.lock);
-        const hqi_point now = hqi_timeline_now(&queue->timeline);
-        const hqi_point tail = hqi_queue_known_tail(queue);
+        hqi_timeline *timeline = HQI_OWNER(link, hqi_timeline, link);
+        hqi_lock_take(&timeline->lock);
+        const hqi_point now = hqi_timeline_now(timeline);
+        const hqi_point tail = timeline->type->known_tail(timeline);
         if (!hqi_point_is_complete(now) || !hqi_point_is_complete(tail)) {
             points->items[points->count++] = hqi_point_retain(now);
             points->items[points->count++] = hqi_point_retain(tail);
         }
-        hqi_lock_give(&queue->timeline.lock);
+        hqi_lock_give(&timeline->lock);
     }
     hqi_lock_give(&device->queues_lock);
     return room;

@@ -1,0 +1,3 @@
+#include "order/frame.h"
+
+_Thread_local hqi_frame *hqi_top_frame;
