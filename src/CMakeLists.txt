@@ -2,6 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c d
 foreach(name IN LISTS hq_backends)
   list(APPEND sources dev/${name}/${name}.c)
 endforeach()
+set_source_files_properties(base/firewall.c PROPERTIES
+  COMPILE_OPTIONS "-fno-lto;-fno-exceptions;-fno-asynchronous-unwind-tables;-fno-unwind-tables")
 configure_file(dev/built_in_backends.h.in built_in_backends.h @ONLY)
 
 add_library(hq SHARED ${sources})

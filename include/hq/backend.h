@@ -125,6 +125,12 @@ typedef struct hq_backend {
     /** Optional. Enqueues a fill of device memory on the stream. */
     hq_status (*fill_async)(const hq_backend_site *site, hq_backend_place dst, uint8_t value,
                             size_t size);
+
+    /* Since 1.1. */
+
+    /** Optional. Like `event_create`, for an event on which `event_sync` sleeps although the device
+     * has HQ_BACKEND_SYNC_SPINS. */
+    hq_status (*event_create_sleeping)(const hq_backend_site *site, bool timing, void **event);
 } hq_backend;
 
 /** Copies the table and its name, and adds its devices to the end of the list.

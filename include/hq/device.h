@@ -39,7 +39,8 @@ HQ_API const char *hq_device_model(const hq_device *device);
 HQ_API hq_status hq_device_wait_event(hq_device *device, hq_event *event);
 
 /** All work given so far to any of the device's queues ends before any later work on them starts.
- * Covers released queues that still have work. A failure before the barrier fails every queue. */
+ * Covers released queues that still have work. A failure before the barrier fails every queue.
+ * So does a released queue's that no call has returned and no earlier barrier has passed on. */
 HQ_API hq_status hq_device_barrier(hq_device *device);
 
 /** Waits for all work given so far, released queues included.

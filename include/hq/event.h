@@ -15,7 +15,7 @@ extern "C" {
 
 /** Flags of hq_event_create(). */
 enum {
-    HQ_EVENT_BUSY_WAIT = 0,     /**< A sync polls, yielding the core to runnable work. */
+    HQ_EVENT_BUSY_WAIT = 0,     /**< Whatever waits for it polls, and yields to runnable work. */
     HQ_EVENT_BLOCKING_SYNC = 1, /**< A sync spins for 50 microseconds at most, then sleeps. */
     HQ_EVENT_TIMING = 2         /**< Recordings carry a time, for hq_event_elapsed(). */
 };
@@ -76,12 +76,13 @@ HQ_API hq_status hq_event_sync_any(hq_event *const *events, size_t count, uint64
                                    size_t *index);
 
 /** Calls `callback` exactly once on an hq thread, never inside this call, and holds no queue back.
- * Callbacks may block, and may run at the same time as each other. */
+ * Callbacks go ahead of queued tasks, may block, and may run at the same time as each other. */
 HQ_API hq_status hq_event_on_complete(hq_event *event, hq_callback callback, void *arg);
 
 /** The time from one recording to another.
  * @return HQ_ERR_STATE unless both are recorded timing events; HQ_ERR_WRONG_DEVICE unless they are
- * of one device; HQ_NOT_READY until both are complete; the failure of either. */
+ * of one device; HQ_NOT_READY until both are complete; the failure of either; HQ_ERR_UNSUPPORTED if
+ * only one has the device's time, as a record on its queue does and a device-wide one does not. */
 HQ_API hq_status hq_event_elapsed(hq_event *start, hq_event *stop, double *milliseconds);
 
 #ifdef __cplusplus

@@ -5,7 +5,8 @@
  * A queue whose stream the user holds is **shared** from then on. Work put straight on the stream
  * is ordered with hq's, and queries, records and syncs see it. The price: hq can hold nothing
  * back, so a host task, a recover, a copy through the host, or a wait that the vendor cannot
- * express blocks the caller until it is done. While the stream is being captured into a graph,
+ * express blocks the caller until it is done. A call that would then wait for its own thread gives
+ * HQ_ERR_DEADLOCK. While the stream is being captured into a graph,
  * calls on the queue give HQ_ERR_STATE. */
 #ifndef HQ_NATIVE_H
 #define HQ_NATIVE_H

@@ -15,10 +15,17 @@ enum {
     /** Submit, copy, fill and launch return when that operation has ended, with its status, and
      * run on the calling thread. */
     HQ_QUEUE_BLOCKING = 1,
-    HQ_QUEUE_HIGH_PRIORITY = 2 /**< Goes first when workers, or the device, are contended. */
+    HQ_QUEUE_HIGH_PRIORITY = 2, /**< Goes first when workers, or the device, are contended. */
+    /** Its tasks run on a worker that is never replaced, so at most hq_worker_count() of them run
+     * at once. They may wait for other hq work only through hq's syncs. Since 1.1. */
+    HQ_QUEUE_COMPUTE = 4,
+    /** Its tasks run at once on a thread that is not a worker, and may sleep or poll. They have the
+     * signal mask of the thread that created the queue. Not with HQ_QUEUE_COMPUTE. Since 1.1. */
+    HQ_QUEUE_IO = 8
 };
 
-/** A host task. It may block and may call hq. A non-zero result fails the queue. */
+/** A host task. It may block and may call hq. A non-zero result fails the queue. It must return: an
+ * exception that leaves it ends the process, and `longjmp` out of it is forbidden. */
 typedef int (*hq_task_fn)(void *arg);
 
 /** A task with everything that can be said about it. Only `run` is required. */
@@ -33,6 +40,11 @@ typedef struct hq_task {
 /** Puts kernels or library calls on the native `stream` and returns, with the device current. On
  * a CPU device `stream` is NULL and it does the work itself. A non-zero result fails the queue. */
 typedef int (*hq_launch_fn)(void *stream, void *args);
+
+/** In a task or launch function, `return hq_task_fail(code, ...)` fails the queue with that code,
+ * and puts the text, up to 255 bytes, into the failure's message. Since 1.1.
+ * @return `code`. Anywhere else, and with a code of 0, that is all it does. */
+HQ_API int hq_task_fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /** Creates a queue. It has no thread of its own. */
 HQ_API hq_status hq_queue_create(hq_device *device, unsigned flags, hq_queue **out);

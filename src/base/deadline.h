@@ -20,7 +20,7 @@ static inline uint64_t hqi_time_left(uint64_t deadline) {
 }
 
 /* How long to sleep between two polls of something that has been pending since `started_ns`: the
- * delay is a small share of the wait, and a long wait costs next to no CPU. */
+ * delay is a small share of the wait, and with the wake-up stays under a millisecond. */
 static inline uint64_t hqi_poll_interval(uint64_t started_ns) {
-    return hqi_min((uv_hrtime() - started_ns) / 16, 4 * HQI_MILLISECOND);
+    return hqi_min((uv_hrtime() - started_ns) / 16, 800 * HQI_MICROSECOND);
 }

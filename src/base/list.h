@@ -27,3 +27,13 @@ static inline void hqi_list_remove(hqi_list *list, hqi_link *link) {
     *(link->previous ? &link->previous->next : &list->first) = link->next;
     *(link->next ? &link->next->previous : &list->last) = link->previous;
 }
+
+/* Removes the first link and returns it; NULL if there is none. */
+static inline hqi_link *hqi_list_pop(hqi_list *list) {
+    hqi_link *link = list->first;
+    if (link) {
+        list->first = link->next;
+        *(link->next ? &link->next->previous : &list->last) = NULL;
+    }
+    return link;
+}

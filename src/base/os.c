@@ -1,5 +1,7 @@
 #include "base/os.h"
 
+#include "base/lock_check.h"
+
 #include <fcntl.h>
 #include <link.h>
 #include <linux/futex.h>
@@ -14,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { MAX_SIGNAL = 64 };
+
 static struct timespec to_timespec(uint64_t ns) {
     return (struct timespec){(time_t)(ns / HQI_SECOND), (long)(ns % HQI_SECOND)};
 }
@@ -25,6 +29,7 @@ void hqi_futex_wait(atomic_uint *word, unsigned expected, uint64_t timeout_ns) {
 }
 
 void hqi_futex_wake(atomic_uint *word) {
+    hqi_expect_no_lock("a futex wake");
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
@@ -41,15 +46,8 @@ bool hqi_was_preempted(void) {
     return preempted;
 }
 
-void hqi_change_core(void) {
-    cpu_set_t allowed;
-    const int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR((size_t)here, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+int hqi_current_core(void) {
+    return sched_getcpu();
 }
 
 void hqi_nap(uint64_t duration_ns) {
@@ -57,40 +55,113 @@ void hqi_nap(uint64_t duration_ns) {
     nanosleep(&duration, NULL);
 }
 
-uint64_t hqi_coarse_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * HQI_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t hqi_coarse_ns(void) {
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 int hqi_thread_id(void) {
     return (int)syscall(SYS_gettid);
 }
 
-bool hqi_thread_is_asleep(int thread_id) {
+hqi_thread_state hqi_thread_state_of(int thread_id) {
     char text[64];
     snprintf(text, sizeof text, "/proc/self/task/%d/stat", thread_id);
     const int file = open(text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return false;
+        return HQI_THREAD_UNKNOWN;
     const ssize_t length = read(file, text, sizeof text - 1);
     close(file);
     text[length > 0 ? length : 0] = '\0';
     /* The line starts "ID (NAME) STATE", and NAME may hold anything. */
     const char *name_end = strrchr(text, ')');
-    return name_end && name_end[1] && name_end[2] != 'R';
+    if (!name_end || !name_end[1])
+        return HQI_THREAD_UNKNOWN;
+    return name_end[2] == 'R' ? HQI_THREAD_AWAKE : HQI_THREAD_ASLEEP;
 }
 
-int hqi_thread_start(uv_thread_t *thread, uv_thread_cb run, void *arg) {
+clockid_t hqi_thread_clock(void) {
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return clock;
+}
+
+uint64_t hqi_cpu_time(clockid_t clock) {
+    return read_clock(clock);
+}
+
+static uint64_t to_ns(struct timeval time) {
+    return (uint64_t)time.tv_sec * HQI_SECOND + (uint64_t)time.tv_usec * HQI_MICROSECOND;
+}
+
+hqi_usage hqi_thread_usage(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return (hqi_usage){uv_hrtime(), to_ns(usage.ru_utime) + to_ns(usage.ru_stime), usage.ru_nvcsw};
+}
+
+/* System calls, because musl refuses these functions for a single thread. */
+int hqi_thread_policy(int thread_id, struct sched_param *priority) {
+    syscall(SYS_sched_getparam, thread_id, priority);
+    return (int)syscall(SYS_sched_getscheduler, thread_id) & ~SCHED_RESET_ON_FORK;
+}
+
+bool hqi_thread_is_real_time(void) {
+    struct sched_param priority = {0};
+    hqi_thread_policy(0, &priority);
+    return priority.sched_priority > 0;
+}
+
+hqi_signal_mask hqi_blocked_signals(void) {
+    sigset_t set;
+    pthread_sigmask(SIG_SETMASK, NULL, &set);
+    hqi_signal_mask mask = 0;
+    for (int number = 1; number <= MAX_SIGNAL; number++)
+        mask |= (hqi_signal_mask)(sigismember(&set, number) == 1) << (number - 1);
+    return mask;
+}
+
+void hqi_block_signals(hqi_signal_mask mask) {
+    sigset_t set;
+    sigemptyset(&set);
+    for (; mask; mask &= mask - 1)
+        sigaddset(&set, __builtin_ctzll(mask) + 1);
+    pthread_sigmask(SIG_SETMASK, &set, NULL);
+}
+
+void hqi_block_process_signals(void) {
     /* Signals that a thread raises against itself must stay deliverable. */
     static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGSYS, SIGPROF};
     sigset_t blocked;
-    sigset_t previous;
     sigfillset(&blocked);
     for (size_t i = 0; i < HQI_COUNT(own); i++)
         sigdelset(&blocked, own[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    const int result = uv_thread_create(thread, run, arg);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+}
+
+/* As large as the main thread's. With no limit on that, the default would be only 2 MiB. */
+static size_t stack_size(void) {
+    const size_t least = (size_t)(sizeof(void *) < 8 ? 2 : 8) << 20;
+    const size_t own_use = (size_t)128 << 10; /* hq's frames and thread-local storage */
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    const bool larger = limit.rlim_cur > least && limit.rlim_cur < SIZE_MAX / 4;
+    return (larger ? (size_t)limit.rlim_cur : least) + own_use;
+}
+
+int hqi_thread_create(uv_thread_cb run, void *arg) {
+    const uv_thread_options_t options = {.flags = UV_THREAD_HAS_STACK_SIZE,
+                                         .stack_size = stack_size()};
+    uv_thread_t thread;
+    sigset_t previous;
+    pthread_sigmask(SIG_SETMASK, NULL, &previous);
+    hqi_block_process_signals();
+    const int result = uv_thread_create_ex(&thread, &options, run, arg);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return result;
 }

@@ -3,6 +3,8 @@
 
 #include "base/util.h"
 
+#include <sched.h>
+#include <time.h>
 #include <uv.h>
 
 /* Sleeps while *word is `expected`, for at most timeout_ns. May return early for no reason. */
@@ -16,8 +18,7 @@ void hqi_yield(void);
 /* Whether this thread has had to give up its core since it last asked. */
 bool hqi_was_preempted(void);
 
-/* Moves this thread to another of its cores, and leaves its affinity as it was. */
-void hqi_change_core(void);
+int hqi_current_core(void);
 
 void hqi_nap(uint64_t duration_ns);
 
@@ -26,11 +27,45 @@ uint64_t hqi_coarse_ns(void);
 
 int hqi_thread_id(void);
 
-/* Whether the kernel has that thread asleep, as opposed to running or ready to run. */
-bool hqi_thread_is_asleep(int thread_id);
+typedef enum hqi_thread_state {
+    HQI_THREAD_AWAKE, /* running, or ready to run */
+    HQI_THREAD_ASLEEP,
+    HQI_THREAD_UNKNOWN /* there is no /proc, or no file can be opened */
+} hqi_thread_state;
 
-/* Starts a thread that leaves the process's signals to the user's threads. A libuv result. */
-int hqi_thread_start(uv_thread_t *thread, uv_thread_cb run, void *arg);
+hqi_thread_state hqi_thread_state_of(int thread_id);
+
+/* The clock of this thread's CPU time, which any thread can read with hqi_cpu_time. */
+clockid_t hqi_thread_clock(void);
+uint64_t hqi_cpu_time(clockid_t clock);
+
+/* What this thread has used up to `time_ns`. */
+typedef struct hqi_usage {
+    uint64_t time_ns;
+    uint64_t cpu_ns;
+    long sleeps;
+} hqi_usage;
+
+hqi_usage hqi_thread_usage(void);
+
+/* That thread's scheduling policy and priority; 0 means this thread. */
+int hqi_thread_policy(int thread_id, struct sched_param *priority);
+
+/* Whether this thread's yield would not make way for an ordinary thread. */
+bool hqi_thread_is_real_time(void);
+
+/* A set of signals, a bit each. */
+typedef uint64_t hqi_signal_mask;
+
+hqi_signal_mask hqi_blocked_signals(void);
+void hqi_block_signals(hqi_signal_mask mask);
+
+/* Blocks all signals that are the whole process's, to leave them to the user's threads. */
+void hqi_block_process_signals(void);
+
+/* Starts a thread that has those blocked, and a large stack. It has to be joined through its own
+ * uv_thread_self. A libuv result. */
+int hqi_thread_create(uv_thread_cb run, void *arg);
 
 void hqi_thread_set_name(const char *name);
 

@@ -6,9 +6,11 @@
 
 _Atomic(hqi_process_state) hqi_process;
 atomic_bool hqi_process_exiting;
+atomic_uint hqi_fork_depth;
 
 static void note_fork(void) {
-    if (atomic_load(&hqi_process) == HQI_THREADS_RUNNING)
+    atomic_fetch_add(&hqi_fork_depth, 1);
+    if (atomic_load(&hqi_process) != HQI_NO_THREADS)
         atomic_store(&hqi_process, HQI_FORKED);
 }
 

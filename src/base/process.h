@@ -5,12 +5,17 @@
 
 typedef enum hqi_process_state {
     HQI_NO_THREADS,
-    HQI_THREADS_RUNNING,
+    HQI_THREADS_KEPT,     /* the needed ones sleep for as long as there is no work */
+    HQI_THREADS_UNKEPT,   /* no user's thread is known to live, so all end after a while idle */
+    HQI_THREADS_STOPPING, /* all end as soon as they are idle */
     HQI_FORKED /* a child without hq's threads, where any lock may be stuck: touch nothing */
 } hqi_process_state;
 
 extern _Atomic(hqi_process_state) hqi_process;
 extern atomic_bool hqi_process_exiting;
+
+/* How many forks lie between the first process and this one. */
+extern atomic_uint hqi_fork_depth;
 
 /* Starts watching for fork and exit. */
 void hqi_process_watch(void);

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <uv.h>
 
-enum { MAX_THREADS = 1024 };
-
 static hqi_settings_values values;
+static cpu_set_t chosen_cores; /* HQ_CPUS; empty if that is not set */
 
 const char *hqi_environment(const char *variable) {
     const char *text = getenv(variable);
@@ -38,14 +38,76 @@ static void reject(const char *variable, const char *text, const char *wanted) {
     fprintf(stderr, "hq: ignoring %s=%s: expected %s\n", variable, hqi_quote(text).text, wanted);
 }
 
+/* Reads a core's number and the spaces around it. CPU_SETSIZE or more if there is none. */
+static size_t parse_core(const char **text) {
+    const char *at = *text + strspn(*text, HQI_SPACES);
+    size_t core = hqi_is_digit(*at) ? 0 : CPU_SETSIZE;
+    for (; hqi_is_digit(*at) && core < CPU_SETSIZE; at++)
+        core = core * 10 + (size_t)(*at - '0');
+    *text = at + strspn(at, HQI_SPACES);
+    return core;
+}
+
+static bool parse_cores(const char *text, cpu_set_t *cores) {
+    CPU_ZERO(cores);
+    do {
+        const size_t first = parse_core(&text);
+        size_t last = first;
+        if (*text == '-') {
+            text++;
+            last = parse_core(&text);
+        }
+        if (first > last || last >= CPU_SETSIZE || (*text && *text != ','))
+            return false;
+        for (size_t core = first; core <= last; core++)
+            CPU_SET(core, cores);
+    } while (*text++);
+    return true;
+}
+
+/* 0 if the process may use none of them. libuv knows a container's quota, but counts only the
+ * cores of the thread that asks, so this thread has those for a moment. */
+static unsigned count_usable(const cpu_set_t *cores) {
+    cpu_set_t own;
+    if (sched_getaffinity(0, sizeof own, &own) != 0 || CPU_EQUAL(&own, cores))
+        return uv_available_parallelism();
+    if (sched_setaffinity(0, sizeof *cores, cores) != 0)
+        return 0;
+    const unsigned count = uv_available_parallelism();
+    sched_setaffinity(0, sizeof own, &own);
+    return count;
+}
+
+static void read_main_cores(cpu_set_t *cores) {
+    CPU_ZERO(cores);
+    sched_getaffinity(getpid(), sizeof *cores, cores);
+}
+
+static unsigned read_cores(void) {
+    const char *text = hqi_environment("HQ_CPUS");
+    cpu_set_t cores;
+    unsigned count = 0;
+    if (text && !parse_cores(text, &cores))
+        reject("HQ_CPUS", text, "cores from 0 to 1023 and rising ranges, such as 0-3,8");
+    else if (text && (count = count_usable(&cores)) == 0)
+        reject("HQ_CPUS", text, "at least one core that this process may use");
+    if (count > 0) {
+        chosen_cores = cores;
+        return count;
+    }
+    read_main_cores(&cores);
+    count = count_usable(&cores);
+    return count > 0 ? count : uv_available_parallelism();
+}
+
 static void read_values(void) {
     uint64_t number = 0;
-    values.cores = uv_available_parallelism();
-    values.threads = values.cores;
+    values.cores = read_cores();
+    values.threads = (unsigned)hqi_min(values.cores, HQI_MAX_THREADS);
 
     const char *text = hqi_environment("HQ_THREADS");
     if (text && parse_decimal(text, &number) && !strchr(text, '.') &&
-        number <= MAX_THREADS * HQI_SECOND)
+        number <= HQI_MAX_THREADS * HQI_SECOND)
         values.threads = (unsigned)(number / HQI_SECOND);
     else if (text)
         reject("HQ_THREADS", text, "a whole number from 1 to 1024");
@@ -61,4 +123,12 @@ const hqi_settings_values *hqi_settings(void) {
     static uv_once_t once = UV_ONCE_INIT;
     uv_once(&once, read_values);
     return &values;
+}
+
+void hqi_settings_task_cores(cpu_set_t *cores) {
+    hqi_settings();
+    if (CPU_COUNT(&chosen_cores) > 0)
+        *cores = chosen_cores;
+    else
+        read_main_cores(cores);
 }

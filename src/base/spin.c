@@ -3,27 +3,40 @@
 #include "base/os.h"
 #include "base/settings.h"
 
-enum { PAUSES_PER_YIELD = 256, FIRST_MOVE = 16 };
+enum { PAUSES_PER_CLOCK = 64, PAUSES_PER_YIELD = 256 };
 
-/* Counts the latest yields that have run another thread, and so is 0 unless this thread shares its
- * core. While it does, pausing only delays whoever it waits for. */
-static _Thread_local uint64_t crowded;
-static _Thread_local bool may_change_core;
+static _Thread_local bool shares_core_with_waker;
 
-void hqi_spin_allow_changing_core(void) {
-    may_change_core = hqi_settings()->cores > 1;
+/* The latest yield has run another thread, so pausing only delays whoever this one waits for. */
+static _Thread_local bool crowded;
+
+static void read_clock(hqi_spin *spin) {
+    const uint64_t now = uv_hrtime();
+    if (!spin->started_ns)
+        spin->started_ns = now;
+    spin->elapsed_ns = now - spin->started_ns;
+}
+
+void hqi_spin_note_waker(int core) {
+    shares_core_with_waker = core == hqi_current_core();
+}
+
+bool hqi_spin_briefly(hqi_spin *spin) {
+    hqi_pause();
+    if (++spin->rounds % PAUSES_PER_CLOCK == 0)
+        read_clock(spin);
+    return !shares_core_with_waker && spin->elapsed_ns < HQI_BRIEF_SPIN_NS;
+}
+
+bool hqi_spin_briefly_timed(hqi_spin *spin) {
+    read_clock(spin);
+    return hqi_spin_briefly(spin);
 }
 
 void hqi_spin_yield(hqi_spin *spin) {
-    if (!spin->started_ns)
-        spin->started_ns = uv_hrtime();
     hqi_yield();
-    crowded = hqi_settings()->cores == 1 || hqi_was_preempted() ? crowded + 1 : 0;
-    /* The kernel often wakes a thread on its waker's core, and takes tens of milliseconds to part
-     * two that keep yielding to each other. Tries get rarer, as all cores may be busy. */
-    if (may_change_core && crowded >= FIRST_MOVE && (crowded & (crowded - 1)) == 0)
-        hqi_change_core();
-    spin->elapsed_ns = uv_hrtime() - spin->started_ns;
+    crowded = hqi_settings()->cores == 1 || hqi_was_preempted();
+    read_clock(spin);
 }
 
 void hqi_spin_once(hqi_spin *spin) {
@@ -31,11 +44,4 @@ void hqi_spin_once(hqi_spin *spin) {
         hqi_pause();
     else
         hqi_spin_yield(spin);
-}
-
-bool hqi_spin_briefly(hqi_spin *spin) {
-    if (spin->elapsed_ns >= HQI_BRIEF_SPIN_NS)
-        return false;
-    hqi_spin_once(spin);
-    return true;
 }

@@ -1,4 +1,4 @@
-/* The pace of a polling loop: pause at first, then offer the core to other threads. */
+/* The pace of a polling loop. */
 #pragma once
 
 #include "base/util.h"
@@ -13,14 +13,25 @@ typedef struct hqi_spin {
     uint64_t elapsed_ns; /* stays 0 over the first rounds, which read no clock */
 } hqi_spin;
 
-/* For hq's own threads: lets this one leave a core that it keeps finding shared. */
-void hqi_spin_allow_changing_core(void);
+/* --- For a thread that will sleep if it has to wait long ---
+ *
+ * This spin never yields. On a busy machine a yield gives away the rest of a time slice, whereas a
+ * thread that sleeps is run again as soon as it is woken. */
 
-/* Lets a moment pass between two polls. */
+/* Lets a moment pass between two polls. False once it is time to sleep. */
+bool hqi_spin_briefly(hqi_spin *spin);
+
+/* The same for polls that are slow, so that rounds are no measure of time. */
+bool hqi_spin_briefly_timed(hqi_spin *spin);
+
+/* For a thread that has just been woken from `core`. If that is its own, the thread that it will
+ * wait for next probably needs this core, so it does not spin until it is woken from another. */
+void hqi_spin_note_waker(int core);
+
+/* --- For a thread that was asked to poll throughout --- */
+
+/* Lets a moment pass between two polls, and now and then offers the core to other threads. */
 void hqi_spin_once(hqi_spin *spin);
 
 /* The same for polls that are slow anyway: always offers the core. */
 void hqi_spin_yield(hqi_spin *spin);
-
-/* Like hqi_spin_once, but false once the brief spin is used up and it is time to sleep. */
-bool hqi_spin_briefly(hqi_spin *spin);

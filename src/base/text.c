@@ -23,6 +23,13 @@ size_t hqi_utf8_length(const char *text) {
     return code >= smallest[length] && code <= 0x10FFFF && !surrogate ? length : 0;
 }
 
+size_t hqi_utf8_prefix(const char *text, size_t limit) {
+    size_t length = strnlen(text, limit);
+    while (length + 3 > limit && ((unsigned char)text[length] & 0xC0) == 0x80)
+        length--;
+    return length;
+}
+
 hqi_label hqi_quote(const char *text) {
     hqi_label label = {"\""};
     char *out = label.text + 1;

@@ -18,6 +18,9 @@ hqi_label hqi_format(const char *format, ...) HQI_PRINTF(1);
 /* The length of the well-formed UTF-8 character at `text`, or 0. Stops at a NUL. */
 size_t hqi_utf8_length(const char *text);
 
+/* The length of the text, cut between two characters to at most `limit` bytes. */
+size_t hqi_utf8_prefix(const char *text, size_t limit);
+
 static inline bool hqi_is_digit(char c) {
     return c >= '0' && c <= '9';
 }

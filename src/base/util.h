@@ -34,6 +34,11 @@ static inline char *hqi_align(char *address, size_t power_of_two) {
     return address + (-(uintptr_t)address & (power_of_two - 1));
 }
 
+/* Spreads an address over the high bits. No two addresses give the same result. */
+static inline uint64_t hqi_hash(const void *address) {
+    return (uintptr_t)address * UINT64_C(0x9E3779B97F4A7C15);
+}
+
 typedef atomic_size_t hqi_refs;
 
 static inline void hqi_refs_add(hqi_refs *refs, size_t count) {

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/lock.h"
+#include "base/process.h"
+#include "thread/job.h"
 
 #include <hq/backend.h>
 
@@ -14,12 +16,29 @@ enum { HQI_BACKEND_NAME_SIZE = 16 };
 typedef struct hqi_backend {
     hq_backend table; /* with no `load` for the CPU, and for a back end that was not built */
     char name[HQI_BACKEND_NAME_SIZE];
-    uv_mutex_t mutex; /* guards the rest, and opening and closing its devices */
+    atomic_uint loaded_at; /* 1 + the fork depth at which it was first loaded; else 0 */
+    uv_mutex_t mutex;      /* guards the rest, and opening and closing its devices */
     bool tried;
     bool loaded;
     unsigned device_count;
     hq_device *devices;
 } hqi_backend;
+
+/* What a native event can do: any of these bits. */
+typedef enum hqi_native_kind {
+    HQI_NATIVE_PLAIN = 0,
+    HQI_NATIVE_TIMING = 1,
+    HQI_NATIVE_SLEEPING = 2, /* from `event_create_sleeping`, where the back end has that */
+    HQI_NATIVE_KINDS = 4
+} hqi_native_kind;
+
+/* A job of a device's own, which runs only while it has been given something to do. */
+typedef struct hqi_device_job {
+    hqi_job job;
+    hqi_lock lock;
+    bool running;   /* under lock */
+    hqi_list inbox; /* under lock */
+} hqi_device_job;
 
 /* Native events of one kind that are ready to be recorded again. */
 typedef struct hqi_spare_events {
@@ -41,7 +60,16 @@ struct hq_device {
     atomic_uint frees_under_way;
 
     hqi_lock events_lock;
-    hqi_spare_events events[2]; /* under events_lock; [1] are timing events */
+    hqi_spare_events events[HQI_NATIVE_KINDS]; /* under events_lock */
+
+    hqi_device_job janitor;   /* see janitor.h */
+    hqi_device_job poller;    /* see stream/poller.h */
+    atomic_uint poller_calls; /* futex; changes when the poller has news */
+    atomic_uint watched_streams;
+    atomic_uint sleeping_watchers; /* of those, the ones with a thread of their own */
+
+    atomic_size_t shared_queues; /* that have not been released */
+    uv_mutex_t vetting;          /* keeps their streams alive while they are asked about */
 
     hqi_lock queues_lock; /* guards the rest */
     hqi_list queues;      /* until they are released and their work has ended */
@@ -52,8 +80,28 @@ struct hq_device {
     uint32_t trace_id;
 };
 
+/* Whether this process is a child that was forked after the runtime was loaded. The runtime's
+ * threads are then gone, and its locks may be stuck. */
+static inline bool hqi_backend_is_inherited(const hqi_backend *backend) {
+    const unsigned loaded_at = atomic_load(&backend->loaded_at);
+    return loaded_at != 0 && loaded_at != atomic_load(&hqi_fork_depth) + 1;
+}
+
+/* HQ_ERR_STATE if it is. */
+hq_status hqi_backend_check_fork(const hqi_backend *backend);
+
+/* HQ_ERR_STATE if a fork has made hq, or this device, unusable. */
+static inline hq_status hqi_device_check_process(const hq_device *device) {
+    HQI_TRY(hqi_check_process());
+    return device->is_cpu ? HQ_OK : hqi_backend_check_fork(device->backend);
+}
+
 /* HQ_ERR_UNSUPPORTED on a CPU device, which has no native `thing`. */
 hq_status hqi_device_require_native(const hq_device *device, const char *thing);
+
+/* Puts `link` in the job's inbox, and starts the job with `run` unless it is running. False if it
+ * was. Call with no lock held. */
+bool hqi_device_job_give(hqi_device_job *self, hqi_job_fn run, hqi_link *link);
 
 /* Brackets vendor calls. */
 typedef struct hqi_scope {

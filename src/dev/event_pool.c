@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+static hqi_spare_events *spares_of(hq_device *device, hqi_native_kind kind) {
+    return &device->events[hqi_native_sleeps(device, kind) ? kind : kind & HQI_NATIVE_TIMING];
+}
+
 /* Under the lock. Makes room now, so that giving the event back cannot fail. */
 static bool count_new_event(hqi_spare_events *spare, size_t limit) {
     if (spare->created >= limit)
@@ -18,10 +22,10 @@ static bool count_new_event(hqi_spare_events *spare, size_t limit) {
     return true;
 }
 
-bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, bool timing,
+bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, hqi_native_kind kind,
                          void **event) {
     const hq_backend *table = &device->backend->table;
-    hqi_spare_events *spare = &device->events[timing];
+    hqi_spare_events *spare = spares_of(device, kind);
     *event = NULL;
     if (!table->event_create)
         return site->max_events > 0;
@@ -29,11 +33,14 @@ bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, bool ti
     hqi_lock_take(&device->events_lock);
     if (spare->count > 0)
         *event = spare->items[--spare->count];
-    /* Half the allowance for each kind, so that spares of one never crowd out the other. */
-    const bool create = !*event && count_new_event(spare, site->max_events / 2);
+    /* Each kind has its share of the allowance, so that spares of one never crowd out another. */
+    const size_t kinds = table->event_create_sleeping ? HQI_NATIVE_KINDS : HQI_NATIVE_KINDS / 2;
+    const bool create = !*event && count_new_event(spare, site->max_events / kinds);
     hqi_lock_give(&device->events_lock);
 
-    if (create && table->event_create(site, timing, event) != HQ_OK) {
+    if (create && (hqi_native_sleeps(device, kind)
+                       ? table->event_create_sleeping
+                       : table->event_create)(site, kind & HQI_NATIVE_TIMING, event) != HQ_OK) {
         *event = NULL;
         hqi_lock_take(&device->events_lock);
         spare->created--;
@@ -42,14 +49,14 @@ bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, bool ti
     return *event != NULL;
 }
 
-void hqi_event_pool_give(hq_device *device, bool timing, void *event) {
+void hqi_event_pool_give(hq_device *device, hqi_native_kind kind, void *event) {
     if (!event)
         return;
     if (!device->backend->table.event_create) {
         HQI_CALL_VOID(device, event_destroy, &device->site, event);
         return;
     }
-    hqi_spare_events *spare = &device->events[timing];
+    hqi_spare_events *spare = spares_of(device, kind);
     hqi_lock_take(&device->events_lock);
     spare->items[spare->count++] = event;
     hqi_lock_give(&device->events_lock);

@@ -59,6 +59,7 @@ static hq_status find_by_name(const char *text, hq_device **out) {
     if (!backend)
         return reject_name(text);
 
+    HQI_TRY(hqi_backend_check_fork(backend));
     uv_mutex_lock(&backend->mutex);
     const hq_status status = hqi_backend_load(backend);
     uv_mutex_unlock(&backend->mutex);

@@ -31,6 +31,7 @@ static hq_status open_device(hq_device *device) {
 hq_status hqi_device_use(hq_device *device) {
     if (device->is_cpu)
         return HQ_OK;
+    HQI_TRY(hqi_backend_check_fork(device->backend));
     uv_mutex_lock(&device->backend->mutex);
     const hq_status status = device->open ? HQ_OK : open_device(device);
     if (status == HQ_OK)
@@ -46,7 +47,7 @@ void hqi_device_unuse(hq_device *device) {
 
 void hqi_device_trim(hq_device *device) {
     hqi_backend *backend = device->backend;
-    if (device->is_cpu || hqi_exiting())
+    if (device->is_cpu || hqi_exiting() || hqi_backend_is_inherited(backend))
         return;
     uv_mutex_lock(&backend->mutex);
     /* Read first: a user that leaves later may still return events to the pool. */

@@ -39,6 +39,7 @@ static void add_devices(hqi_backend *backend, unsigned count) {
     for (unsigned i = 0; i < backend->device_count; i++) {
         hq_device *device = &backend->devices[i];
         device->backend = backend;
+        uv_mutex_init(&device->vetting);
         device->is_cpu = backend == backends;
         snprintf(device->name, sizeof device->name, "%s:%u", backend->name, i);
         snprintf(device->model, sizeof device->model, "%s", backend->name);
@@ -88,6 +89,7 @@ hq_status hqi_backend_load(hqi_backend *backend) {
     if (!table->load)
         return HQI_ERROR(HQ_ERR_NO_DEVICE, "%s: not built; install its headers and build hq again",
                          backend->name);
+    hqi_process_watch();
     unsigned count = 0;
     hq_status status = table->load(&count);
     if (status == HQ_OK && count == 0) {
@@ -99,6 +101,7 @@ hq_status hqi_backend_load(hqi_backend *backend) {
         return hq_backend_fail(status == HQ_ERR_NO_MEMORY ? status : HQ_ERR_NO_DEVICE,
                                hq_last_error_code(), "%s: %s", backend->name, hq_last_error());
     backend->loaded = true;
+    atomic_store(&backend->loaded_at, atomic_load(&hqi_fork_depth) + 1);
     if (backend->devices)
         return HQ_OK; /* one name always gives one pointer, also after a shutdown */
     add_devices(backend, count);
@@ -110,6 +113,8 @@ hq_status hqi_backend_load(hqi_backend *backend) {
 void hqi_backends_unload(void) {
     for (size_t i = 1; i < atomic_load(&backend_count) && !hqi_exiting(); i++) {
         hqi_backend *backend = &backends[i];
+        if (hqi_backend_is_inherited(backend))
+            continue;
         uv_mutex_lock(&backend->mutex);
         bool unload = backend->loaded && backend->table.unload;
         for (unsigned d = 0; d < backend->device_count; d++)
@@ -167,14 +172,21 @@ static hq_status add_unless_known(const hq_backend *table) {
     return HQ_OK;
 }
 
+static bool is_released_size(size_t size) {
+    const size_t of_1_0 = offsetof(hq_backend, event_create_sleeping);
+    return size == of_1_0 || size == sizeof(hq_backend);
+}
+
 hq_status hq_backend_register(const hq_backend *backend) {
     HQI_REQUIRE(backend);
     HQI_TRY(hqi_check_process());
-    if (backend->size != sizeof *backend)
+    if (!is_released_size(backend->size))
         return HQI_ERROR(HQ_ERR_INVALID,
-                         "back-end table has the unknown size %zu; this hq knows %zu: set `size` "
+                         "back-end table has the unknown size %zu; this hq's is %zu: set `size` "
                          "to sizeof(hq_backend), and build against headers no newer than hq",
                          backend->size, sizeof *backend);
+    hq_backend table = {0}; /* an older table lacks the later entries, which are all optional */
+    backend = memcpy(&table, backend, backend->size);
     HQI_REQUIRE(backend->name);
     if (!is_valid_name(backend->name))
         return HQI_ERROR(HQ_ERR_INVALID,

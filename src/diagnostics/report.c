@@ -1,7 +1,10 @@
 /* The hang report: one tree per root cause, the largest first, cut to a readable length. */
 #include "base/os.h"
 #include "base/process.h"
+#include "diagnostics/skips.h"
 #include "diagnostics/waitgraph.h"
+#include "thread/thread.h"
+#include "thread/venues.h"
 
 #include <hq/runtime.h>
 
@@ -38,9 +41,11 @@ static void print_node(const printer *p, const hqi_wait_node *node, int depth) {
 static void print_tree(const printer *p, size_t root) {
     const hqi_wait_node *nodes = p->nodes;
     size_t left = nodes[root].queues_held;
-    fprintf(p->out, "%s holds %zu queue%s:\n",
-            nodes[root].awaited == HQI_NO_NODE ? "this cause" : "DEADLOCK: this cycle", left,
-            plural(left));
+    const char *title = nodes[root].awaited == HQI_NO_NODE ? "this cause" : "DEADLOCK: this cycle";
+    if (left > 0)
+        fprintf(p->out, "%s holds %zu queue%s:\n", title, left, plural(left));
+    else
+        fprintf(p->out, "%s holds no queue:\n", title);
     size_t at = root;
     int depth = 0;
     for (int line = 0; line < MAX_LINES_PER_TREE; line++) {
@@ -70,23 +75,52 @@ static bool matters_more(const hqi_wait_node *a, const hqi_wait_node *b) {
     return a->since_ns && (!b->since_ns || a->since_ns < b->since_ns);
 }
 
+static void print_summary(FILE *out, const hqi_wait_graph *graph) {
+    const size_t others = graph->bystander_count;
+    if (graph->queue_count == 0 && others > 0)
+        fprintf(out, "hq: no queue is busy, but %zu %s pending\n", others,
+                others == 1 ? "sync or callback is" : "syncs or callbacks are");
+    else
+        fprintf(out, "hq: %zu busy queue%s\n", graph->queue_count, plural(graph->queue_count));
+    const int error = hqi_thread_start_error();
+    if (error != 0)
+        fprintf(out, "hq cannot start a thread (%s), and work waits until it can\n",
+                uv_strerror(error));
+    if (hqi_threads_at_limit())
+        fputs("as many tasks as hq allows are blocked, and it starts only those that they sync\n",
+              out);
+}
+
+static size_t next_root(const hqi_wait_graph *graph) {
+    const hqi_wait_node *nodes = graph->nodes;
+    size_t root = HQI_NO_NODE;
+    for (size_t i = 0; i < graph->count; i++) {
+        if ((nodes[i].queues_held > 0 || nodes[i].holds_bystander) &&
+            (root == HQI_NO_NODE || matters_more(&nodes[i], &nodes[root])))
+            root = i;
+    }
+    return root;
+}
+
 static void print_graph(FILE *out, hqi_wait_graph *graph) {
     const printer p = {out, graph->nodes, hqi_coarse_ns()};
     size_t left = graph->queue_count;
-    fprintf(out, "hq: %zu busy queue%s\n", left, plural(left));
-    for (int tree = 0; tree < MAX_TREES && left > 0; tree++) {
-        size_t root = HQI_NO_NODE;
-        for (size_t i = 0; i < graph->count; i++) {
-            if (p.nodes[i].queues_held > 0 &&
-                (root == HQI_NO_NODE || matters_more(&p.nodes[i], &p.nodes[root])))
-                root = i;
-        }
+    bool promise_is_a_root = false;
+    print_summary(out, graph);
+    for (size_t tree = 0, root; tree < MAX_TREES && (root = next_root(graph)) != HQI_NO_NODE;
+         tree++) {
+        hqi_wait_node *node = &p.nodes[root];
         print_tree(&p, root);
-        left -= p.nodes[root].queues_held;
-        p.nodes[root].queues_held = 0;
+        promise_is_a_root |=
+            node->point.source && node->point.source->type->kind == HQI_SOURCE_PROMISE;
+        left -= node->queues_held;
+        node->queues_held = 0;
+        node->holds_bystander = false;
     }
     if (left > 0)
         fprintf(out, "other causes hold %zu more queue%s\n", left, plural(left));
+    if (promise_is_a_root)
+        hqi_skips_print(out);
 }
 
 hq_status hq_report(FILE *out) {

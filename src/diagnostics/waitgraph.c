@@ -1,19 +1,20 @@
 #include "diagnostics/waitgraph.h"
 
 #include "dev/registry.h"
+#include "diagnostics/bystanders.h"
 #include "stream/mark.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* All points of one timeline are one node; each mark is its own. */
-static uintptr_t identity(hqi_point point) {
-    return hqi_mark_of(point) ? (uintptr_t)point.source : (uintptr_t)point.source->progress;
+static const void *identity(hqi_point point) {
+    return hqi_mark_of(point) ? (const void *)point.source : point.source->progress;
 }
 
 static size_t *slot_of(const hqi_wait_graph *graph, hqi_point point) {
     const size_t mask = 2 * graph->capacity - 1;
-    size_t at = (size_t)(identity(point) * UINT64_C(0x9E3779B97F4A7C15) >> 32) & mask;
+    size_t at = (size_t)(hqi_hash(identity(point)) >> 32) & mask;
     while (graph->slots[at] != HQI_NO_NODE &&
            identity(graph->nodes[graph->slots[at]].point) != identity(point))
         at = (at + 1) & mask;
@@ -32,16 +33,19 @@ static bool grow(hqi_wait_graph *graph) {
         return false;
     graph->capacity = capacity;
     memset(graph->slots, 0xFF, 2 * capacity * sizeof *graph->slots);
-    for (size_t i = 0; i < graph->count; i++)
-        *slot_of(graph, nodes[i].point) = i;
+    for (size_t i = 0; i < graph->count; i++) {
+        if (nodes[i].point.source)
+            *slot_of(graph, nodes[i].point) = i;
+    }
     return true;
 }
 
-/* Finds or adds the point's node; HQI_NO_NODE if memory runs out. */
+/* Finds or adds the point's node, or with no source adds one; HQI_NO_NODE if memory runs out. */
 static size_t node_of(hqi_wait_graph *graph, hqi_point point) {
     if (graph->count == graph->capacity && !grow(graph))
         return HQI_NO_NODE;
-    size_t *slot = slot_of(graph, point);
+    size_t unlisted = HQI_NO_NODE;
+    size_t *slot = point.source ? slot_of(graph, point) : &unlisted;
     if (*slot == HQI_NO_NODE) {
         *slot = graph->count++;
         graph->nodes[*slot] = (hqi_wait_node){.point = hqi_point_retain(point),
@@ -71,18 +75,8 @@ static bool list_queues(hq_device *device, hqi_points *points) {
     return room;
 }
 
-/* `device_work` stands in for what a queue waits for once its timeline has issued everything. */
-static bool explain(hqi_wait_graph *graph, size_t index, hqi_point device_work) {
-    const hqi_point point = graph->nodes[index].point;
-    hqi_cause cause = {0};
-    point.source->type->explain(point, &cause);
-    if (cause.backlog == 0 && device_work.source && hqi_mark_of(device_work)) {
-        const uint64_t completed = hqi_progress_done(device_work.source->progress);
-        hqi_point_release(cause.awaited);
-        cause = (hqi_cause){cause.subject, hqi_format("has issued all its work"), 0,
-                            point.count > completed ? point.count - completed : 0,
-                            hqi_point_retain(device_work)};
-    }
+/* Takes over the cause's point. */
+static bool describe(hqi_wait_graph *graph, size_t index, hqi_cause cause) {
     const size_t awaited = cause.awaited.source ? node_of(graph, cause.awaited) : HQI_NO_NODE;
     hqi_point_release(cause.awaited);
     const size_t subject_size = strlen(cause.subject.text) + 1;
@@ -99,6 +93,21 @@ static bool explain(hqi_wait_graph *graph, size_t index, hqi_point device_work) 
     return !cause.awaited.source || awaited != HQI_NO_NODE;
 }
 
+/* `device_work` stands in for what a queue waits for once its timeline has issued everything. */
+static bool explain(hqi_wait_graph *graph, size_t index, hqi_point device_work) {
+    const hqi_point point = graph->nodes[index].point;
+    hqi_cause cause = {0};
+    point.source->type->explain(point, &cause);
+    if (cause.backlog == 0 && device_work.source && hqi_mark_of(device_work)) {
+        const uint64_t completed = hqi_progress_done(device_work.source->progress);
+        hqi_point_release(cause.awaited);
+        cause = (hqi_cause){cause.subject, hqi_format("has issued all its work"), 0,
+                            point.count > completed ? point.count - completed : 0,
+                            hqi_point_retain(device_work)};
+    }
+    return describe(graph, index, cause);
+}
+
 static bool add_queues(hqi_wait_graph *graph, const hqi_points *points) {
     for (size_t i = 0; i < points->count; i += 2) {
         const hqi_point now = points->items[i];
@@ -112,6 +121,20 @@ static bool add_queues(hqi_wait_graph *graph, const hqi_points *points) {
         graph->queue_count++;
     }
     return true;
+}
+
+static bool add_bystanders(hqi_wait_graph *graph) {
+    hqi_causes causes = {0};
+    bool ok = hqi_bystanders_explain(&causes);
+    for (size_t i = 0; i < causes.count; i++) {
+        const size_t index = ok ? node_of(graph, (hqi_point){0}) : HQI_NO_NODE;
+        if (index == HQI_NO_NODE)
+            hqi_point_release(causes.items[i].awaited);
+        ok = index != HQI_NO_NODE && describe(graph, index, causes.items[i]);
+    }
+    graph->bystander_count = causes.total;
+    free(causes.items);
+    return ok;
 }
 
 /* Each node waits for one other at most, so a walk ends at a root or runs into itself. */
@@ -134,6 +157,7 @@ static void plant_forest(hqi_wait_graph *graph) {
         find_root(nodes, i);
     for (size_t i = graph->count; i-- > 0;) {
         nodes[nodes[i].root].queues_held += nodes[i].is_queue;
+        nodes[nodes[i].root].holds_bystander |= !nodes[i].point.source;
         if (nodes[i].root != i) {
             nodes[i].next_sibling = nodes[nodes[i].awaited].first_waiter;
             nodes[nodes[i].awaited].first_waiter = i;
@@ -146,7 +170,7 @@ bool hqi_wait_graph_build(hqi_wait_graph *graph) {
     bool ok = true;
     for (size_t i = 0; ok && hqi_known_device(i); i++)
         ok = list_queues(hqi_known_device(i), &points);
-    ok = ok && add_queues(graph, &points);
+    ok = ok && add_queues(graph, &points) && add_bystanders(graph);
     hqi_points_clear(&points);
     for (size_t i = 0; ok && i < graph->count; i++)
         ok = graph->nodes[i].subject || explain(graph, i, (hqi_point){0});

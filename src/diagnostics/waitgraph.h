@@ -1,4 +1,5 @@
-/* A snapshot of who waits for whom: every busy queue, and what each of them leads to. */
+/* A snapshot of who waits for whom: every busy queue and bystander, and what each of them leads to.
+ */
 #pragma once
 
 #include "order/point.h"
@@ -6,7 +7,7 @@
 #define HQI_NO_NODE SIZE_MAX
 
 typedef struct hqi_wait_node {
-    hqi_point point; /* owned */
+    hqi_point point; /* owned; no source for a bystander */
     char *subject;   /* owned; one allocation with `activity` */
     const char *activity;
     uint64_t since_ns;
@@ -18,7 +19,8 @@ typedef struct hqi_wait_node {
     size_t root;
     size_t first_waiter;
     size_t next_sibling;
-    size_t queues_held; /* of a root: the queues in its tree, itself included */
+    size_t queues_held;   /* of a root: the queues in its tree, itself included */
+    bool holds_bystander; /* of a root */
 } hqi_wait_node;
 
 typedef struct hqi_wait_graph {
@@ -27,6 +29,7 @@ typedef struct hqi_wait_graph {
     size_t capacity;
     size_t *slots; /* a hash table of nodes, twice the capacity */
     size_t queue_count;
+    size_t bystander_count;
 } hqi_wait_graph;
 
 /* On a zeroed graph, which the caller frees either way. False if memory runs out. */

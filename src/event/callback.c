@@ -1,8 +1,9 @@
 #include "event/callback.h"
 
+#include "diagnostics/bystanders.h"
 #include "event/event.h"
 #include "order/drive.h"
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@ typedef struct {
     hqi_point point; /* owned */
     hq_callback callback;
     void *arg;
+    hqi_bystander bystander;
 } completion;
 
 static atomic_size_t pending;
@@ -20,39 +22,43 @@ bool hqi_callbacks_pending(void) {
     return atomic_load(&pending) > 0;
 }
 
-static hqi_job *run(hqi_job *job) {
+static void run(hqi_job *job, hqi_list *released) {
+    (void)released;
     completion *self = HQI_OWNER(job, completion, job);
+    atomic_store(&self->bystander.running_since_ns, hqi_coarse_ns());
     hqi_frame frame;
     hqi_frame_push(&frame, NULL);
     if (!hqi_exiting())
         self->callback(self->arg, hqi_point_status(self->point));
     hqi_frame_pop(&frame);
     if (hqi_forked())
-        return NULL;
-    hqi_frame_forget_choice(&frame);
+        return;
+    hqi_frame_clear(&frame);
+    hqi_bystander_unlist(&self->bystander);
     hqi_point_release(self->point);
     free(self);
     atomic_fetch_sub(&pending, 1);
-    return NULL;
 }
 
 static void fire(hqi_waiter *waiter, hqi_wakeups *wakeups) {
-    hqi_batch_add(&wakeups->jobs, &HQI_OWNER(waiter, completion, waiter)->job);
+    hqi_jobs_add(&wakeups->jobs, &HQI_OWNER(waiter, completion, waiter)->job);
 }
 
 hq_status hq_event_on_complete(hq_event *event, hq_callback callback, void *arg) {
     HQI_REQUIRE(event);
     HQI_REQUIRE(callback);
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_threads_ready());
     completion *self = malloc(sizeof *self);
     if (!self)
         return HQI_OUT_OF_MEMORY("a callback");
     *self = (completion){.waiter.fire = fire,
-                         .job.run = run,
+                         .job = {.run = run, .venue = HQI_VENUE_WORKERS, .lane = HQI_LANE_CALLBACK},
                          .point = hqi_event_snapshot(event),
                          .callback = callback,
                          .arg = arg};
     atomic_fetch_add(&pending, 1);
+    hqi_bystander_list(&self->bystander, "a completion callback", self->point);
+    hqi_point_hurry(self->point, hqi_event_haste(event));
     hqi_wakeups wakeups = {0};
     hqi_point_watch(self->point, &self->waiter, &wakeups);
     hqi_wakeups_flush(&wakeups);

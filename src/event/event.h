@@ -23,5 +23,10 @@ static inline hqi_point hqi_event_snapshot(hq_event *event) {
     return point;
 }
 
+/* How the wait flag asks for a recording to be hurried. */
+static inline hqi_haste hqi_event_haste(const hq_event *event) {
+    return event->flags & HQ_EVENT_BLOCKING_SYNC ? HQI_HASTE_NONE : HQI_HASTE_POLL_HARD;
+}
+
 /* Checks that none of the events is NULL. */
 hq_status hqi_events_check(const char *call, hq_event *const *events, size_t count);

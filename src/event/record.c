@@ -1,6 +1,7 @@
 /* Every way of giving an event a recording. */
 #include "event/event.h"
 
+#include "order/join.h"
 #include "order/promise.h"
 #include "order/stamp.h"
 #include "queue/append.h"
@@ -18,13 +19,17 @@ static void bind_to(hq_event *event, hq_device *device) {
 }
 
 /* Under both locks. Gives a borrowed point. */
-static hq_status record_on_stream(hq_queue *queue, bool timing, hqi_point *point) {
-    const bool reuse = queue->last_mark && queue->last_mark_unused && !timing && !hqi_tracing() &&
-                       !hqi_queue_needs_mark(queue);
+static hq_status record_on_stream(hq_queue *queue, const hq_event *event, hqi_point *point) {
+    const bool timing = (event->flags & HQ_EVENT_TIMING) || hqi_tracing();
+    const hqi_native_kind kind = (timing ? HQI_NATIVE_TIMING : 0) |
+                                 (event->flags & HQ_EVENT_BLOCKING_SYNC ? HQI_NATIVE_SLEEPING : 0);
+    const bool reuse = queue->last_mark && queue->last_mark_unused && !timing &&
+                       !hqi_queue_needs_mark(queue) && !hqi_queue_lacks_sleeping_mark(queue, kind);
     if (!reuse) {
         HQI_TRY(hqi_queue_reserve(queue, 0, 0, 1));
-        const uint64_t trace_id = hqi_tracing() ? hqi_trace_new_id() : 0;
-        hqi_queue_append_mark(queue, timing || trace_id, trace_id, NULL);
+        if (event->flags & HQ_EVENT_TIMING) /* before it is appended, and so can be issued */
+            queue->spare_marks->timing_haste = hqi_event_haste(event);
+        hqi_queue_append_mark(queue, kind, hqi_tracing() ? hqi_trace_new_id() : 0, NULL);
     }
     queue->last_mark_unused = false;
     *point = hqi_mark_point(queue->last_mark);
@@ -44,10 +49,10 @@ static hq_status record_stamp(hqi_timeline *timeline, hqi_point *point) {
 }
 
 /* Under both locks. Gives an owned point. */
-static hq_status make_recording(hq_queue *queue, bool timing, hqi_point *point) {
+static hq_status make_recording(hq_queue *queue, const hq_event *event, hqi_point *point) {
     if (queue->stream)
-        HQI_TRY(record_on_stream(queue, timing, point));
-    else if (timing || hqi_tracing())
+        HQI_TRY(record_on_stream(queue, event, point));
+    else if ((event->flags & HQ_EVENT_TIMING) || hqi_tracing())
         return record_stamp(&queue->timeline, point);
     else
         *point = hqi_timeline_now(&queue->timeline);
@@ -60,7 +65,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     hqi_timeline *timeline = &queue->timeline;
     const bool timing = event->flags & HQ_EVENT_TIMING;
     const bool appends = queue->stream || timing || hqi_tracing();
-    HQI_TRY(appends ? hqi_pool_ready() : hqi_check_process());
+    HQI_TRY(appends ? hqi_queue_admit(queue, (hqi_point){0}) : hqi_check_process());
     hqi_lock_take(&timeline->lock);
     hqi_lock_take(&event->lock);
     hqi_point replaced = {0};
@@ -75,7 +80,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
                            queue->device->name);
     } else {
         hqi_point point = {0};
-        status = make_recording(queue, timing, &point);
+        status = make_recording(queue, event, &point);
         if (status == HQ_OK) {
             replaced = event->point;
             event->point = point;

@@ -29,6 +29,16 @@ static hq_status check_timed(const char *role, const hq_event *event, hqi_point 
     return HQ_OK;
 }
 
+/* Nobody need be looking when a device passes a mark, so its `ended_ns` may be far too late. */
+static hq_status check_host_time(const char *role, const hqi_mark *mark) {
+    if (mark && !mark->host_timed)
+        return HQI_ERROR(HQ_ERR_UNSUPPORTED,
+                         "the recordings share no clock: the host's has not timed the %s event. "
+                         "Record both on queues of the device, or both with hq_event_record_device",
+                         role);
+    return HQ_OK;
+}
+
 static hq_status measure(hqi_point start, hqi_point stop, double *milliseconds) {
     if (!hqi_point_poll(stop) || !hqi_point_poll(start))
         return HQ_NOT_READY;
@@ -36,13 +46,16 @@ static hq_status measure(hqi_point start, hqi_point stop, double *milliseconds) 
     HQI_TRY(hqi_point_status(stop));
     const hqi_mark *from = hqi_mark_of(start);
     const hqi_mark *to = hqi_mark_of(stop);
-    hq_status status = HQ_OK;
-    if (hqi_marks_share_clock(from, to))
+    if (hqi_marks_share_clock(from, to)) {
+        hq_status status = HQ_OK;
         HQI_CALL(status, to->stream->device, event_elapsed, &to->stream->site, from->native,
                  to->native, milliseconds);
-    else
-        *milliseconds = milliseconds_between(start.source->ended_ns, stop.source->ended_ns);
-    return status;
+        return status;
+    }
+    HQI_TRY(check_host_time("start", from));
+    HQI_TRY(check_host_time("stop", to));
+    *milliseconds = milliseconds_between(start.source->ended_ns, stop.source->ended_ns);
+    return HQ_OK;
 }
 
 static const char *binding(const hq_event *event) {

@@ -15,7 +15,7 @@ hq_status hq_queue_wait_event(hq_queue *queue, hq_event *event) {
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_queue_wait(queue, point);
+    const hq_status status = hqi_queue_wait(queue, point, hqi_event_haste(event));
     hqi_point_release(point);
     return status;
 }
@@ -25,7 +25,7 @@ hq_status hq_device_wait_event(hq_device *device, hq_event *event) {
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_device_wait(device, point);
+    const hq_status status = hqi_device_wait(device, point, hqi_event_haste(event));
     hqi_point_release(point);
     return status;
 }

@@ -1,4 +1,5 @@
 /* Attaching to a libuv loop, serving it and detaching. */
+#include "base/firewall.h"
 #include "base/os.h"
 #include "base/spin.h"
 #include "loop/completion.h"
@@ -69,7 +70,8 @@ static bool serve_one(hq_loop *loop) {
 
 /* Serves until the coarse clock's next tick, a few milliseconds at most, and then lets the loop's
  * timers and sockets have their turn. Only this thread sets `detached`, so it reads it freely. */
-static void on_idle(uv_idle_t *idle) {
+static void serve(void *arg) {
+    uv_idle_t *idle = arg;
     hq_loop *loop = idle->data;
     const uint64_t tick = hqi_coarse_ns();
     bool pause = false;
@@ -78,9 +80,13 @@ static void on_idle(uv_idle_t *idle) {
     if (!hqi_forked())
         hqi_loop_drop_passed(loop);
     if (pause && !loop->detached)
-        uv_idle_start(idle, on_idle);
+        uv_idle_start(idle, loop->serve);
     else
         uv_idle_stop(idle);
+}
+
+static void on_idle(uv_idle_t *idle) {
+    hqi_call_behind_firewall(serve, idle);
 }
 
 static void on_async(uv_async_t *async) {

@@ -1,6 +1,7 @@
 #include "loop/completion.h"
 
 #include "event/event.h"
+#include "thread/venues.h"
 
 #include <stdlib.h>
 
@@ -134,8 +135,10 @@ hq_status hq_loop_on_complete(hq_loop *loop, hq_event *event, hq_callback callba
     HQI_REQUIRE(loop);
     HQI_REQUIRE(event);
     HQI_REQUIRE(callback);
-    HQI_TRY(hqi_check_process());
+    HQI_TRY(hqi_threads_ready());
     const hqi_point point = hqi_event_snapshot(event);
+    if (point.source && point.source->type->kind != HQI_SOURCE_SPAN) /* which has nothing to poll */
+        hqi_point_hurry(point, hqi_event_haste(event));
     const hq_status status = add_request(loop, (hqi_loop_request){point, callback, arg});
     if (status != HQ_OK)
         hqi_point_release(point);

@@ -1,6 +1,6 @@
 #include "loop/loop.h"
 
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 #include <stdlib.h>
 
@@ -47,7 +47,7 @@ void hqi_loop_make_ready(hqi_loop_item *item, hqi_wakeups *wakeups) {
 }
 
 hq_status hqi_loop_lock(hq_loop *loop) {
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_threads_ready());
     hqi_lock_take(&loop->lock);
     if (!loop->detached)
         return HQ_OK;

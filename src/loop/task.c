@@ -41,7 +41,7 @@ static void arrive(hqi_turn *turn, hqi_wakeups *wakeups) {
     hqi_lock_take(&loop->lock);
     self->arrived = true;
     if (self->cancelled)
-        hqi_batch_add(&wakeups->jobs, &self->timeline->job);
+        hqi_jobs_add(&wakeups->jobs, &self->timeline->job);
     else
         hqi_loop_make_ready(&self->item, wakeups);
     hqi_lock_give(&loop->lock);
@@ -65,7 +65,7 @@ static void cancel(hqi_loop_item *item) {
     const bool owner = self->arrived;
     hqi_lock_give(&loop->lock);
     if (owner)
-        hqi_pool_push(&timeline->job);
+        hqi_dispatch_job(&timeline->job);
 }
 
 static void withdraw(hq_loop *loop, loop_task *self) {
@@ -81,8 +81,8 @@ static void withdraw(hq_loop *loop, loop_task *self) {
 /* The item has to be waiting before its turn can come. Until the queue has taken or refused it,
  * this thread is a visitor, so that a detach does not cancel it. */
 static hq_status enqueue(hq_loop *loop, hq_queue *queue, loop_task *self) {
-    static const hqi_op_type type = {sizeof(loop_task_op), HQI_OP_HOST, "has run a loop task",
-                                     step};
+    static const hqi_op_type type = {sizeof(loop_task_op), HQI_OP_HOST, "has run a loop task", step,
+                                     0};
     HQI_TRY(hqi_loop_lock(loop));
     atomic_fetch_add(&loop->visitors, 1);
     hqi_list_append(&loop->waiting, &self->item.link);

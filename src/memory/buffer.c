@@ -2,9 +2,11 @@
 
 #include "base/deadline.h"
 #include "dev/cpu/cpu.h"
+#include "dev/janitor.h"
 #include "dev/opening.h"
+#include "memory/leases.h"
 #include "stream/mark.h"
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 #include <hq/buffer.h>
 
@@ -21,7 +23,7 @@ static hq_status allocate_natively(hq_buffer *buffer) {
         HQI_CALL(status, device, memory_alloc, &device->site, buffer->size, &buffer->memory);
         if (status == HQ_OK)
             return HQ_OK;
-        /* To the user a released, idle buffer is free memory, so give its worker a moment. */
+        /* To the user a released, idle buffer is free memory, so give the janitor a moment. */
         freeing |= atomic_load(&device->frees_under_way) > 0;
         if (status != HQ_ERR_NO_MEMORY || !freeing || uv_hrtime() - started_ns > HQI_SECOND)
             return hq_backend_fail(status, hq_last_error_code(),
@@ -33,7 +35,7 @@ static hq_status allocate_natively(hq_buffer *buffer) {
 
 static hq_status allocate(hq_buffer *buffer) {
     if (!buffer->device->is_cpu) {
-        HQI_TRY(hqi_pool_ready()); /* a worker will free it */
+        HQI_TRY(hqi_threads_ready()); /* the janitor will free it */
         return allocate_natively(buffer);
     }
     buffer->memory.native = hqi_cpu_alloc(buffer->size);
@@ -97,87 +99,89 @@ static void destroy(hq_buffer *buffer) {
     free(buffer);
 }
 
-static hqi_job *free_natively(hqi_job *job) {
-    hq_buffer *buffer = HQI_OWNER(job, hq_buffer, job);
-    HQI_CALL_VOID(buffer->device, memory_free, &buffer->device->site, &buffer->memory);
-    atomic_fetch_sub(&buffer->device->frees_under_way, 1);
+static void free_memory(hq_buffer *buffer) {
+    hq_device *device = buffer->device;
+    if (buffer->owned && device->is_cpu)
+        free(buffer->memory.native);
+    else if (buffer->owned)
+        HQI_CALL_VOID(device, memory_free, &device->site, &buffer->memory);
     destroy(buffer);
-    return NULL;
 }
 
-static hqi_job *free_when_unused(hqi_job *job);
-
-static hqi_job *look_again(hqi_job *job) {
-    hq_device *device = HQI_OWNER(job, hq_buffer, job)->device;
-    free_when_unused(job);
+static void free_as_janitor(hqi_job *job, hqi_list *released) {
+    (void)released;
+    hq_buffer *buffer = HQI_OWNER(job, hq_buffer, job);
+    hq_device *device = buffer->device;
+    free_memory(buffer);
     atomic_fetch_sub(&device->frees_under_way, 1);
-    return NULL;
 }
 
-/* The free counts as under way from here, as the user may see the work end before the job runs. */
-static void use_ended(hqi_waiter *waiter, hqi_wakeups *wakeups) {
+static void hand_to_janitor(hq_buffer *buffer) {
+    atomic_fetch_add(&buffer->device->frees_under_way, 1);
+    buffer->job.run = free_as_janitor;
+    hqi_janitor_add(buffer->device, &buffer->job);
+}
+
+/* False if a lease is left, whose end then fires the buffer's waiter. */
+static bool end_leases(hq_buffer *buffer, hqi_wakeups *wakeups) {
+    while (buffer->leases) {
+        const hqi_point end = hqi_mark_point(buffer->leases->mark);
+        if (!hqi_point_is_complete(end)) {
+            hqi_point_watch(end, &buffer->waiter, wakeups);
+            return false;
+        }
+        hqi_leases_pop(&buffer->leases);
+        hqi_point_release(end);
+    }
+    return true;
+}
+
+/* Often on a poller, which must not stop even for a large free of host memory. */
+static void look_again(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
+    hq_buffer *buffer = HQI_OWNER(follow_up, hq_buffer, follow_up);
+    hq_device *device = buffer->device;
+    if (end_leases(buffer, wakeups))
+        hand_to_janitor(buffer);
+    atomic_fetch_sub(&device->frees_under_way, 1);
+}
+
+/* The free counts as under way from here, as the user may see the work end before it starts. */
+static void lease_ended(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hq_buffer *buffer = HQI_OWNER(waiter, hq_buffer, waiter);
     atomic_fetch_add(&buffer->device->frees_under_way, 1);
-    buffer->job.run = look_again;
-    hqi_batch_add(&wakeups->jobs, &buffer->job);
-}
-
-static hqi_job *free_when_unused(hqi_job *job) {
-    hq_buffer *buffer = HQI_OWNER(job, hq_buffer, job);
-    while (buffer->uses) {
-        const hqi_point use = hqi_mark_point(buffer->uses->mark);
-        if (!hqi_point_is_complete(use)) {
-            hqi_wakeups wakeups = {0};
-            buffer->waiter.fire = use_ended;
-            hqi_point_watch(use, &buffer->waiter, &wakeups);
-            hqi_wakeups_flush(&wakeups);
-            return NULL;
-        }
-        buffer->uses = buffer->uses->next;
-        hqi_point_release(use);
-    }
-    if (buffer->owned && !buffer->device->is_cpu) {
-        /* The vendor's call may wait for the whole device. */
-        atomic_fetch_add(&buffer->device->frees_under_way, 1);
-        buffer->job.run = free_natively;
-        hqi_pool_push(&buffer->job);
-        return NULL;
-    }
-    if (buffer->owned)
-        free(buffer->memory.native);
-    destroy(buffer);
-    return NULL;
+    buffer->follow_up.run = look_again;
+    hqi_wakeups_follow(wakeups, &buffer->follow_up);
 }
 
 void hq_buffer_release(hq_buffer *buffer) {
-    if (buffer && !hqi_forked() && hqi_refs_drop(&buffer->refs))
-        free_when_unused(&buffer->job);
+    if (!buffer || hqi_forked() || !hqi_refs_drop(&buffer->refs))
+        return;
+    hqi_wakeups wakeups = {0};
+    buffer->waiter.fire = lease_ended;
+    if (!end_leases(buffer, &wakeups))
+        hqi_wakeups_flush(&wakeups);
+    else if (buffer->owned && !buffer->device->is_cpu)
+        hand_to_janitor(buffer);
+    else
+        free_memory(buffer);
 }
 
 void hqi_buffer_use(hq_buffer *buffer, hqi_mark *mark, size_t end) {
-    hqi_use *outdated = NULL;
+    hqi_lease *lease = &mark->leases[end];
+    lease->mark = mark;
     hqi_source_retain(&mark->source);
+    /* Ended leases go as they come to the root, so they do not keep their streams for long. */
+    hqi_lease *ended[3] = {NULL};
     hqi_lock_take(&buffer->lock);
-    for (hqi_use **link = &buffer->uses; *link;) {
-        hqi_use *use = *link;
-        const bool superseded =
-            use->mark->stream == mark->stream && use->mark->position.count <= mark->position.count;
-        if (superseded || hqi_point_is_complete(hqi_mark_point(use->mark))) {
-            *link = use->next;
-            use->next = outdated;
-            outdated = use;
-        } else {
-            link = &use->next;
-        }
+    for (size_t i = 1; i < HQI_COUNT(ended) && buffer->leases; i++) {
+        if (hqi_point_is_complete(hqi_mark_point(buffer->leases->mark)))
+            ended[i] = hqi_leases_pop(&buffer->leases);
     }
-    mark->uses[end] = (hqi_use){buffer->uses, mark};
-    buffer->uses = &mark->uses[end];
+    ended[0] = hqi_leases_add(&buffer->leases, lease);
     hqi_lock_give(&buffer->lock);
-
-    while (outdated) {
-        hqi_mark *old = outdated->mark;
-        outdated = outdated->next;
-        hqi_source_release(&old->source);
+    for (size_t i = 0; i < HQI_COUNT(ended); i++) {
+        if (ended[i])
+            hqi_source_release(&ended[i]->mark->source);
     }
 }
 

@@ -2,7 +2,8 @@
 
 #include "base/deadline.h"
 #include "base/spin.h"
-#include "thread/pool.h"
+#include "order/signal.h"
+#include "thread/worker.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@ enum { FEW_POINTS = 8, MAX_BACKOFF = 32 };
 
 typedef struct {
     hqi_waiter waiter;
-    atomic_uint *word;
+    hqi_signal *signal;
 } sleeper;
 
 static size_t first_complete(const hqi_point *points, size_t count) {
@@ -27,54 +28,72 @@ static void back_off(hqi_point point) {
         hqi_pause();
 }
 
-static size_t poll_until(const hqi_point *points, size_t count, bool briefly, uint64_t deadline) {
-    /* A vendor's query costs far more than a pause, so rounds are no measure of time then. */
-    const bool slow_polls = count > 1 || points[0].source->type->poll;
-    const uint64_t until =
-        briefly && slow_polls ? hqi_min(deadline, hqi_deadline(HQI_BRIEF_SPIN_NS)) : deadline;
-    hqi_spin spin = {0};
-    for (;;) {
-        if (slow_polls)
+/* A vendor's query costs far more than a pause, so rounds are no measure of time then. */
+static bool has_slow_polls(const hqi_point *points, size_t count) {
+    return count > 1 || points[0].source->type->poll;
+}
+
+/* A worker does not poll on its seat while other work, maybe the very work that it awaits, waits
+ * for that seat. */
+static bool may_poll(uint64_t deadline) {
+    return hqi_time_left(deadline) > 0 &&
+           !(hqi_this_worker && hqi_worker_is_wanted(hqi_this_worker));
+}
+
+static size_t poll_briefly(const hqi_point *points, size_t count, uint64_t deadline) {
+    const bool slow = has_slow_polls(points, count);
+    size_t index = count;
+    for (hqi_spin spin = {0}; index == count && may_poll(deadline);) {
+        if (!(slow ? hqi_spin_briefly_timed(&spin) : hqi_spin_briefly(&spin)))
+            break;
+        index = first_complete(points, count);
+        if (index == count && !slow)
+            back_off(points[0]);
+    }
+    return index;
+}
+
+/* Gives up early on a real-time thread, whose yield would never let the awaited work run. */
+static size_t poll_throughout(const hqi_point *points, size_t count, uint64_t deadline) {
+    const bool slow = has_slow_polls(points, count);
+    bool policy_known = false;
+    size_t index = count;
+    for (hqi_spin spin = {0}; index == count && may_poll(deadline);) {
+        if (slow)
             hqi_spin_yield(&spin);
         else
             hqi_spin_once(&spin);
-        const size_t index = first_complete(points, count);
-        if (index < count || hqi_time_left(until) == 0 ||
-            (briefly && spin.elapsed_ns >= HQI_BRIEF_SPIN_NS))
-            return index;
-        if (!slow_polls && spin.elapsed_ns == 0)
+        index = first_complete(points, count);
+        if (index == count && !slow && spin.started_ns == 0)
             back_off(points[0]);
+        if (!policy_known && spin.elapsed_ns >= HQI_BRIEF_SPIN_NS) {
+            policy_known = true;
+            if (hqi_thread_is_real_time())
+                break;
+        }
     }
+    return index;
 }
 
 static void wake(hqi_waiter *waiter, hqi_wakeups *wakeups) {
-    hqi_wakeups_signal(wakeups, HQI_OWNER(waiter, sleeper, waiter)->word);
+    hqi_signal_give(HQI_OWNER(waiter, sleeper, waiter)->signal, wakeups);
 }
 
-void hqi_await_signal(atomic_uint *word, uint64_t deadline) {
-    if (atomic_load(word) == HQI_SIGNAL_GIVEN)
-        return;
-    hqi_pool_block();
-    unsigned state = HQI_SIGNAL_NONE;
-    atomic_compare_exchange_strong(word, &state, HQI_SIGNAL_ASLEEP);
-    for (uint64_t left; atomic_load(word) == HQI_SIGNAL_ASLEEP && (left = hqi_time_left(deadline));)
-        hqi_futex_wait(word, HQI_SIGNAL_ASLEEP, left);
-    hqi_pool_unblock();
-}
-
-static hq_status sleep_until(const hqi_point *points, size_t count, uint64_t deadline) {
+static hq_status sleep_until(const hqi_point *points, size_t count, hqi_haste haste,
+                             uint64_t deadline) {
     sleeper few[FEW_POINTS];
     sleeper *sleepers = count <= FEW_POINTS ? few : calloc(count, sizeof *sleepers);
     if (!sleepers)
         return HQI_OUT_OF_MEMORY("a wait on many events");
-    atomic_uint word = HQI_SIGNAL_NONE;
+    hqi_signal signal = {0};
     hqi_wakeups wakeups = {0};
     for (size_t i = 0; i < count; i++) {
-        sleepers[i] = (sleeper){.waiter.fire = wake, .word = &word};
+        sleepers[i] = (sleeper){.waiter.fire = wake, .signal = &signal};
+        hqi_point_hurry(points[i], haste);
         hqi_point_watch(points[i], &sleepers[i].waiter, &wakeups);
     }
     hqi_wakeups_flush(&wakeups);
-    hqi_await_signal(&word, deadline);
+    hqi_signal_await(&signal, deadline);
     for (size_t i = 0; i < count; i++)
         hqi_progress_cancel(points[i].source->progress, &sleepers[i].waiter);
     if (sleepers != few)
@@ -82,32 +101,33 @@ static hq_status sleep_until(const hqi_point *points, size_t count, uint64_t dea
     return HQ_OK;
 }
 
+/* A runtime's own sleep needs no other thread. It is not for a worker, whose seat would be idle. */
+static bool sleep_in_runtime(hqi_point point) {
+    if (!point.source->type->block || hqi_this_worker)
+        return false;
+    point.source->type->block(point.source);
+    return hqi_point_is_complete(point);
+}
+
 hq_status hqi_await_any(const hqi_point *points, size_t count, hqi_await_mode mode,
                         uint64_t deadline, size_t *index) {
     *index = first_complete(points, count);
     if (*index < count || hqi_time_left(deadline) == 0)
         return HQ_OK;
-    /* A runtime's own sleep needs no watcher, and no spin takes a core from its kernels. */
-    hqi_source *source = points[0].source;
-    if (source->type->block && mode == HQI_AWAIT_SLEEP && count == 1 && deadline == HQ_FOREVER) {
-        source->type->block(source);
-        if (hqi_point_is_complete(points[0])) {
-            *index = 0;
-            return HQ_OK;
-        }
-    }
-    /* A worker does not spin on its seat while the work that it awaits may be queued for it. */
-    if (!hqi_pool_has_jobs() || !hqi_pool_owns_this_thread())
-        *index = poll_until(points, count, true, deadline);
+    const hqi_haste hard = mode == HQI_AWAIT_BUSY ? HQI_HASTE_POLL_HARD : HQI_HASTE_NONE;
+    const hqi_haste first = hqi_top_frame ? HQI_HASTE_RUN_FIRST : HQI_HASTE_NONE;
+    for (size_t i = 0; i < count; i++) /* what this thread polls itself needs no other poller */
+        hqi_point_hurry(points[i], points[i].source->type->poll ? first : first | hard);
+
+    if (mode == HQI_AWAIT_BUSY)
+        *index = poll_throughout(points, count, deadline);
+    else if (count == 1 && deadline == HQ_FOREVER && sleep_in_runtime(points[0]))
+        *index = 0;
+    else
+        *index = poll_briefly(points, count, deadline);
     if (*index < count || hqi_time_left(deadline) == 0)
         return HQ_OK;
-    if (mode == HQI_AWAIT_BUSY) {
-        hqi_pool_block();
-        *index = poll_until(points, count, false, deadline);
-        hqi_pool_unblock();
-        return HQ_OK;
-    }
-    HQI_TRY(sleep_until(points, count, deadline));
+    HQI_TRY(sleep_until(points, count, hard, deadline));
     *index = first_complete(points, count);
     return HQ_OK;
 }

@@ -12,6 +12,3 @@ typedef enum hqi_await_mode {
  * and that is `count`. The only error is lack of memory, which cannot befall a single point. */
 hq_status hqi_await_any(const hqi_point *points, size_t count, hqi_await_mode mode,
                         uint64_t deadline, size_t *index);
-
-/* Sleeps until hqi_wakeups_signal has given the signal, or the deadline. */
-void hqi_await_signal(atomic_uint *word, uint64_t deadline);

@@ -1,11 +1,14 @@
 #include "order/drive.h"
 
-#include "base/spin.h"
-#include "order/frame.h"
-#include "thread/pool.h"
+#include "base/firewall.h"
+#include "thread/inheritance.h"
+#include "thread/venues.h"
+#include "thread/worker.h"
 #include "trace/trace.h"
 
-enum { LIGHT_BUDGET = 64 }; /* steps that a caller takes beyond its own */
+#include <string.h>
+
+enum { LIGHT_BUDGET = 64 }; /* light steps in a row before a thread asks whether to go on */
 
 typedef struct {
     hqi_op op;
@@ -14,32 +17,54 @@ typedef struct {
 
 _Static_assert(sizeof(turn_op) == HQI_TURN_SIZE, "the header states this size");
 
+#define NO_VENUE HQI_VENUES
+
 /* A thread's stay on one timeline. */
 typedef struct {
     hqi_timeline *timeline;
-    hqi_worker *worker; /* NULL if a caller drives, within the next two limits */
+    hqi_wakeups *wakeups;
+    hqi_venue venue;    /* whose job this is; NO_VENUE if the thread has come some other way */
+    hqi_worker *worker; /* if that venue is a pool */
+
+    /* With no venue: the thread takes the steps up to this count that are no heavier than this. */
     uint64_t last_count;
     hqi_op_weight heaviest;
-    bool spinning;
-    hqi_wakeups wakeups;
+
+    bool in_follow_up; /* whoever runs that goes on to the other follow-ups */
+    unsigned light_steps;
+    uintptr_t slept_in; /* the function for whose sleep the worker has been replaced, or 0 */
 } visit;
 
-static void show_activity(hqi_timeline *timeline, const char *activity) {
-    /* Relaxed: the report may be a moment out of date, and the strings are constants. */
+static void drive(visit *v);
+
+/* Relaxed: the report may be a moment out of date, and the strings are constants. */
+static void show_activity(hqi_timeline *timeline, const char *activity, uint64_t since_ns) {
     atomic_store_explicit(&timeline->activity, activity, memory_order_relaxed);
-    if (activity)
-        atomic_store_explicit(&timeline->activity_since_ns, hqi_coarse_ns(), memory_order_relaxed);
+    atomic_store_explicit(&timeline->activity_since_ns, since_ns, memory_order_relaxed);
+}
+
+/* The thread that ended the wait takes the light steps behind it. So a recording that needs no more
+ * work waits for no worker, and the next operation goes straight to the threads that can run it. */
+static void resume(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
+    drive(&(visit){.timeline = HQI_OWNER(follow_up, hqi_timeline, follow_up),
+                   .wakeups = wakeups,
+                   .venue = NO_VENUE,
+                   .in_follow_up = true});
 }
 
 static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
-    hqi_batch_add(&wakeups->jobs, &HQI_OWNER(waiter, hqi_timeline, waiter)->job);
+    hqi_timeline *timeline = HQI_OWNER(waiter, hqi_timeline, waiter);
+    timeline->follow_up.run = resume;
+    hqi_wakeups_follow(wakeups, &timeline->follow_up);
 }
 
-hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_wakeups *wakeups) {
+hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
+                           hqi_wakeups *wakeups) {
     if (hqi_tracing() && !timeline->parked_ns)
         timeline->parked_ns = uv_hrtime();
-    show_activity(timeline, "has waited");
-    hqi_timeline_show_awaited(timeline, point);
+    show_activity(timeline, "has waited", hqi_coarse_ns());
+    const bool hurried = hqi_timeline_show_awaited(timeline, point);
+    hqi_point_hurry(point, hurried ? haste | HQI_HASTE_RUN_FIRST : haste);
     timeline->waiter.fire = unpark;
     hqi_point_watch(point, &timeline->waiter, wakeups);
     return HQI_STEP_PARKED;
@@ -48,17 +73,18 @@ hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_wakeups 
 static hqi_step step_turn(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     hqi_turn *turn = ((turn_op *)op)->turn;
     timeline->reader.head += sizeof(turn_op); /* so the next owner starts behind it */
-    show_activity(timeline, turn->activity);
+    show_activity(timeline, turn->activity, hqi_coarse_ns());
     turn->begin(turn, wakeups);
     return HQI_STEP_PARKED;
 }
 
 void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn) {
-    static const hqi_op_type type = {sizeof(turn_op), HQI_OP_LIGHT, NULL, step_turn};
+    static const hqi_op_type type = {sizeof(turn_op), HQI_OP_LIGHT, NULL, step_turn, 0};
     turn->count = timeline->given + 1;
     if (turn->thread_id) {
         hqi_list_append(&timeline->claims, &turn->link);
-        atomic_store(&timeline->has_claims, true);
+        if (!atomic_exchange(&timeline->has_claims, true))
+            atomic_fetch_add(&hqi_claimed_timelines, 1);
     }
     ((turn_op *)hqi_timeline_slot(timeline))->turn = turn;
     hqi_ops_publish(&timeline->writer, &type, sizeof(turn_op));
@@ -97,7 +123,7 @@ static bool rest_and_unlock(hqi_timeline *timeline) {
         const bool abandoned = atomic_load(&timeline->handles) == 0;
         more = abandoned && timeline->type->finish(timeline);
         timeline->retired = abandoned && !more;
-        show_activity(timeline, NULL);
+        show_activity(timeline, NULL, 0);
     }
     timeline->active = more;
     const bool retired = timeline->retired;
@@ -113,6 +139,7 @@ void hqi_timeline_release(hqi_timeline *timeline) {
         if (atomic_compare_exchange_weak(&timeline->handles, &handles, handles - 1))
             return;
     }
+    timeline->type->releasing(timeline);
     hqi_lock_take(&timeline->lock);
     if (atomic_fetch_sub(&timeline->handles, 1) > 1 || timeline->active)
         hqi_lock_give(&timeline->lock);
@@ -120,54 +147,81 @@ void hqi_timeline_release(hqi_timeline *timeline) {
         hqi_timeline_drive(timeline, UINT64_MAX, HQI_OP_ISSUE);
 }
 
-/* Polls the list rather than going idle, which spares the next operation the trip through the pool.
- * True if one came. */
-static bool linger(visit *v) {
-    hqi_timeline *timeline = v->timeline;
-    if (!v->worker || !timeline->lingers || !hqi_batch_is_empty(&v->wakeups.jobs))
-        return false;
-    v->spinning = v->spinning || hqi_worker_begin_spin(v->worker);
-    if (!v->spinning)
-        return false;
-    hqi_worker_stand_back(v->worker);
-    hqi_spin spin = {0};
-    while (!peek(timeline)) {
-        if (hqi_pool_has_jobs())
-            return false;
-        if (!hqi_spin_briefly(&spin)) {
-            hqi_worker_spun_in_vain(v->worker);
-            return false;
-        }
-    }
-    return true;
+static bool has_next(void *timeline) {
+    return peek(timeline) != NULL;
 }
 
-static bool must_hand_over(const visit *v, const hqi_op_type *type) {
-    const hqi_timeline *timeline = v->timeline;
-    if (v->worker)
-        return hqi_worker_should_yield(v->worker, timeline->job.urgent);
+/* Polls the list rather than going idle, which spares the next operation the trip through a seat.
+ * True if one came. */
+static bool linger(visit *v) {
+    return v->worker && v->timeline->traits.lingers && !v->wakeups->jobs.first &&
+           hqi_worker_linger(v->worker, has_next, v->timeline);
+}
+
+static hqi_venue venue_of(const hqi_timeline *timeline, const hqi_op_type *type) {
+    return timeline->traits.has_stream && type->weight != HQI_OP_HOST ? HQI_VENUE_ISSUERS
+                                                                      : timeline->traits.home;
+}
+
+/* The user's function in the next operation, or 0. */
+static uintptr_t next_function(const hqi_timeline *timeline, const hqi_op_type *type) {
+    uintptr_t function = 0;
+    if (type->function_at)
+        memcpy(&function, timeline->reader.head + type->function_at, sizeof function);
+    return function;
+}
+
+static bool may_take_step(visit *v, const hqi_op_type *type, uint64_t now_ns) {
+    hqi_timeline *timeline = v->timeline;
     if (timeline->done < v->last_count)
-        return type->weight > v->heaviest;
-    return type->weight != HQI_OP_LIGHT || timeline->done - v->last_count > LIGHT_BUDGET;
+        return type->weight <= v->heaviest;
+    /* No thread leaves just before a light step, which may be a record of when the work ended. */
+    if (type->weight == HQI_OP_LIGHT && ++v->light_steps <= LIGHT_BUDGET)
+        return true;
+    v->light_steps = 0;
+    if (venue_of(timeline, type) != v->venue)
+        return false;
+    if (!v->worker)
+        return true;
+    if (hqi_worker_has_seat(v->worker))
+        return !hqi_worker_should_yield(v->worker, hqi_job_lane(&timeline->job), now_ns);
+    /* A function that has just slept will most likely sleep again, and needs no seat for that. */
+    return v->slept_in && v->slept_in == next_function(timeline, type);
+}
+
+static void hand_over(visit *v, const hqi_op_type *type) {
+    hqi_timeline *timeline = v->timeline;
+    const hqi_venue venue = venue_of(timeline, type);
+    timeline->job.venue = venue;
+    timeline->job.keeps_seat = timeline->traits.keeps_seat && venue == HQI_VENUE_WORKERS;
+    show_activity(timeline, NULL, 0);
+    hqi_jobs_add(&v->wakeups->jobs, &timeline->job);
 }
 
 /* False if the visit is over. */
-static bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame) {
+static bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame, uint64_t now_ns) {
     hqi_timeline *timeline = v->timeline;
     hqi_op *op = (hqi_op *)timeline->reader.head;
-    if (type->weight != HQI_OP_LIGHT) {
+    const bool light = type->weight == HQI_OP_LIGHT;
+    if (!light) {
         /* Timelines that this thread has released must not wait for a step of unknown length. */
-        if (!hqi_batch_is_empty(&v->wakeups.jobs))
-            hqi_pool_push_batch(&v->wakeups.jobs);
-        show_activity(timeline, type->activity);
+        if (v->wakeups->jobs.first)
+            hqi_dispatch(&v->wakeups->jobs);
+        show_activity(timeline, type->activity, now_ns);
     }
-    if (type->step(timeline, op, &v->wakeups) == HQI_STEP_PARKED || hqi_forked())
+    if (type->step(timeline, op, v->wakeups) == HQI_STEP_PARKED || hqi_forked())
         return false;
-    hqi_frame_forget_choice(frame);
+    hqi_frame_clear(frame);
+    if (HQI_UNLIKELY(!light && v->worker && !hqi_worker_has_seat(v->worker)))
+        v->slept_in = hqi_worker_has_slept(v->worker) ? next_function(timeline, type) : 0;
     timeline->reader.head += type->size ? type->size : ((hqi_sized_op *)op)->size;
-    hqi_progress_advance(&timeline->progress, ++timeline->done, &v->wakeups);
-    if (HQI_UNLIKELY(v->wakeups.follow_ups || v->wakeups.sleeper))
-        hqi_wakeups_run(&v->wakeups);
+    timeline->done++;
+    /* Relaxed: only a hint that the lock is worth taking. */
+    if (HQI_UNLIKELY(atomic_load_explicit(&timeline->job.awaited, memory_order_relaxed)))
+        hqi_timeline_review_haste(timeline);
+    hqi_progress_advance(&timeline->progress, timeline->done, v->wakeups);
+    if (HQI_UNLIKELY(v->wakeups->follow_ups) && !v->in_follow_up)
+        hqi_wakeups_run(v->wakeups);
     return true;
 }
 
@@ -190,29 +244,50 @@ static void drive(visit *v) {
                 continue;
             break;
         }
-        if (v->spinning)
-            hqi_worker_end_spin(v->worker);
-        v->spinning = false;
-        if (must_hand_over(v, type)) {
-            show_activity(timeline, NULL);
-            hqi_batch_add(&v->wakeups.jobs, &timeline->job);
+        if (v->worker && v->worker->searching)
+            hqi_worker_end_search(v->worker);
+        const bool timed = type->weight != HQI_OP_LIGHT || v->light_steps == LIGHT_BUDGET;
+        const uint64_t now_ns = timed && !v->in_follow_up ? hqi_coarse_ns() : 0;
+        if (!may_take_step(v, type, now_ns)) {
+            hand_over(v, type);
             break;
         }
-        if (!take_step(v, type, &frame))
+        if (!take_step(v, type, &frame, now_ns))
             break;
     }
     hqi_frame_pop(&frame);
-    hqi_wakeups_run(&v->wakeups);
+    if (!v->in_follow_up)
+        hqi_wakeups_run(v->wakeups);
+}
+
+static void drive_and_dispatch(void *arg) {
+    visit *v = arg;
+    drive(v);
+    if (!hqi_forked())
+        hqi_dispatch(&v->wakeups->jobs);
 }
 
 void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight weight) {
-    visit v = {.timeline = timeline, .last_count = count, .heaviest = weight};
-    drive(&v);
-    hqi_pool_push_batch(&v.wakeups.jobs);
+    hqi_wakeups wakeups = {0};
+    hqi_call_behind_firewall(drive_and_dispatch, &(visit){.timeline = timeline,
+                                                          .wakeups = &wakeups,
+                                                          .venue = NO_VENUE,
+                                                          .last_count = count,
+                                                          .heaviest = weight});
 }
 
-hqi_job *hqi_timeline_run_job(hqi_job *job) {
-    visit v = {.timeline = HQI_OWNER(job, hqi_timeline, job), .worker = hqi_pool_this_worker()};
+void hqi_timeline_run_job(hqi_job *job, hqi_list *released) {
+    hqi_wakeups wakeups = {0};
+    visit v = {.timeline = HQI_OWNER(job, hqi_timeline, job),
+               .wakeups = &wakeups,
+               .venue = job->venue,
+               .worker = hqi_this_worker};
+    if (HQI_UNLIKELY(v.venue == HQI_VENUE_IO))
+        hqi_block_signals(v.timeline->blocked_signals);
     drive(&v);
-    return hqi_pool_push_all_but_one(&v.wakeups.jobs);
+    if (HQI_UNLIKELY(v.venue == HQI_VENUE_IO)) {
+        hqi_block_process_signals();
+        hqi_inheritance_restore_cores();
+    }
+    *released = wakeups.jobs;
 }

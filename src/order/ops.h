@@ -22,11 +22,13 @@ typedef enum hqi_step {
     HQI_STEP_PARKED /* the timeline may have a new owner already; the step will be taken again */
 } hqi_step;
 
-/* Who may take a step, and what must happen first. */
+/* Who may take a step. "Its caller" is a thread that has just given the operation to an idle queue.
+ */
 typedef enum hqi_op_weight {
-    HQI_OP_LIGHT, /* bookkeeping: any driver */
-    HQI_OP_ISSUE, /* driver calls or a launch function: a worker, or the thread that submitted it */
-    HQI_OP_HOST   /* may block: a worker, or the thread whose turn it is */
+    HQI_OP_LIGHT,  /* bookkeeping: any driver */
+    HQI_OP_ISSUE,  /* quick vendor calls or a launch function: its caller, or an issuer */
+    HQI_OP_VENDOR, /* a vendor call that blocks: an issuer, or the thread whose turn it is */
+    HQI_OP_HOST    /* a task: a thread of the timeline's home, or the one whose turn it is */
 } hqi_op_weight;
 
 struct hqi_op_type {
@@ -34,6 +36,7 @@ struct hqi_op_type {
     hqi_op_weight weight;
     const char *activity; /* for the hang report */
     hqi_step (*step)(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups);
+    size_t function_at; /* where in the operation the user's function is; 0 if there is none */
 };
 
 typedef struct hqi_op_writer {

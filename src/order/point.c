@@ -22,6 +22,22 @@ void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups) 
     hqi_progress_watch(source->progress, waiter, wakeups);
 }
 
+/* A source that has been hurried before returns no point, so a cycle ends the walk too. */
+void hqi_point_hurry(hqi_point point, hqi_haste haste) {
+    if (haste == HQI_HASTE_NONE)
+        return;
+    hqi_point_retain(point);
+    while (!hqi_point_is_complete(point) && point.source->type->hurry) {
+        const hqi_point next = point.source->type->hurry(point, haste);
+        if (point.source->type->kind ==
+            HQI_SOURCE_SPAN) /* each of its waits has a flag of its own */
+            haste &= ~(unsigned)HQI_HASTE_POLL_HARD;
+        hqi_point_release(point);
+        point = next;
+    }
+    hqi_point_release(point);
+}
+
 bool hqi_points_reserve(hqi_points *points, size_t extra) {
     if (extra <= points->capacity - points->count)
         return true;

@@ -6,6 +6,7 @@
 
 #include "base/failure.h"
 #include "base/text.h"
+#include "order/frame.h"
 #include "order/progress.h"
 
 typedef struct hqi_source hqi_source;
@@ -25,12 +26,30 @@ typedef struct hqi_cause {
     hqi_point awaited; /* owned; no source at the root of a chain */
 } hqi_cause;
 
+/* How whoever waits for a point would have it hurried. */
+typedef enum hqi_haste {
+    HQI_HASTE_NONE = 0,
+    HQI_HASTE_RUN_FIRST = 1, /* a task syncs it, so the work before it goes ahead of other tasks */
+    HQI_HASTE_POLL_HARD =
+        2 /* a busy-wait event stands for it, so a driver is asked without pause */
+} hqi_haste;
+
+typedef enum hqi_source_kind {
+    HQI_SOURCE_SPAN,
+    HQI_SOURCE_STAMP,
+    HQI_SOURCE_PROMISE,
+    HQI_SOURCE_JOIN,
+    HQI_SOURCE_MARK
+} hqi_source_kind;
+
 typedef struct hqi_source_type {
-    bool is_mark;
+    hqi_source_kind kind;
     void (*destroy)(hqi_source *source);
     void (*explain)(hqi_point point, hqi_cause *cause);
     /* Optional. Whether the calling thread has to move on before the point can complete. */
     bool (*needs_this_thread)(hqi_point point);
+    /* Optional. Hurries what it can, and returns the owned point that has to be hurried in turn. */
+    hqi_point (*hurry)(hqi_point point, hqi_haste haste);
     /* Optional, for progress that rises only when someone looks. `poll` looks once and never
      * blocks; `demand` sees to it that someone keeps looking; `block` may sleep until the end. */
     void (*poll)(hqi_source *source);
@@ -116,13 +135,16 @@ static inline hq_status hqi_point_status(hqi_point point) {
 }
 
 static inline bool hqi_point_needs_this_thread(hqi_point point) {
-    return point.source && point.source->type->needs_this_thread &&
+    return hqi_thread_may_be_needed() && point.source && point.source->type->needs_this_thread &&
            point.source->type->needs_this_thread(point);
 }
 
 /* Fires the waiter, whose `fire` is set, once the point is complete. The waiter's own reference
  * keeps the point alive for this call: what it asks for in `wakeups` happens only afterwards. */
 void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups);
+
+/* Passes the haste down the chain of what the point is waiting for. */
+void hqi_point_hurry(hqi_point point, hqi_haste haste);
 
 /* A growing array of owned points. Starts as all zeroes. */
 typedef struct hqi_points {

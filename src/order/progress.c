@@ -1,7 +1,6 @@
 #include "order/progress.h"
 
-#include "base/os.h"
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 /* Under the lock. */
 static void publish_first_count(hqi_progress *progress) {
@@ -52,29 +51,15 @@ bool hqi_progress_cancel(hqi_progress *progress, hqi_waiter *waiter) {
     return waiting;
 }
 
-static void wake_sleeper(hqi_wakeups *wakeups) {
-    if (wakeups->sleeper)
-        hqi_futex_wake(wakeups->sleeper);
-    wakeups->sleeper = NULL;
-}
-
-void hqi_wakeups_signal(hqi_wakeups *wakeups, atomic_uint *word) {
-    if (atomic_exchange(word, HQI_SIGNAL_GIVEN) == HQI_SIGNAL_ASLEEP) {
-        wake_sleeper(wakeups);
-        wakeups->sleeper = word;
-    }
-}
-
 void hqi_wakeups_run(hqi_wakeups *wakeups) {
     while (wakeups->follow_ups) {
         hqi_follow_up *follow_up = wakeups->follow_ups;
         wakeups->follow_ups = follow_up->next;
         follow_up->run(follow_up, wakeups);
     }
-    wake_sleeper(wakeups);
 }
 
 void hqi_wakeups_flush(hqi_wakeups *wakeups) {
     hqi_wakeups_run(wakeups);
-    hqi_pool_push_batch(&wakeups->jobs);
+    hqi_dispatch(&wakeups->jobs);
 }

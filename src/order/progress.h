@@ -25,9 +25,8 @@ typedef struct hqi_follow_up {
 
 /* What fired waiters have asked for. Starts as all zeroes. */
 struct hqi_wakeups {
-    hqi_batch jobs;
+    hqi_list jobs;
     hqi_follow_up *follow_ups;
-    atomic_uint *sleeper; /* a futex to wake */
 };
 
 static inline void hqi_progress_init(hqi_progress *progress) {
@@ -56,12 +55,6 @@ void hqi_progress_watch(hqi_progress *progress, hqi_waiter *waiter, hqi_wakeups 
 
 /* False if the waiter has fired. Either way nobody touches it afterwards. */
 bool hqi_progress_cancel(hqi_progress *progress, hqi_waiter *waiter);
-
-/* The states of a futex word that one thread waits on. */
-enum { HQI_SIGNAL_NONE, HQI_SIGNAL_GIVEN, HQI_SIGNAL_ASLEEP };
-
-/* Gives the signal, and sees to it that the thread is woken if it sleeps. */
-void hqi_wakeups_signal(hqi_wakeups *wakeups, atomic_uint *word);
 
 static inline void hqi_wakeups_follow(hqi_wakeups *wakeups, hqi_follow_up *follow_up) {
     follow_up->next = wakeups->follow_ups;

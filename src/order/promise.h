@@ -1,4 +1,4 @@
-/* Recordings that the host makes: promises and joins. */
+/* A recording that is completed by hand. */
 #pragma once
 
 #include "order/point.h"
@@ -12,5 +12,10 @@ struct hq_promise {
 /* Has two references: the owned point, and one that completing it drops. NULL without memory. */
 hq_promise *hqi_promise_create(hqi_point *point);
 
-/* Makes an owned point that completes when all inputs have. Takes them over, also on error. */
-hq_status hqi_join_create(hqi_points *inputs, hqi_point *point);
+/* For a source that is built on a promise, and so begins with one. */
+hqi_point hqi_promise_start(hq_promise *promise, const hqi_source_type *type);
+void hqi_promise_finish(hq_promise *promise, const char *kind, hqi_wakeups *wakeups);
+void hqi_promise_destroy(hqi_source *source);
+
+/* Makes an owned point that is complete, with that failure. No source without memory. */
+hqi_point hqi_failed_point(hqi_failure *failure);

@@ -35,9 +35,17 @@ static bool needs_this_thread(hqi_point point) {
     return hqi_point_needs_this_thread(on_timeline(point));
 }
 
+static hqi_point hurry(hqi_point point, hqi_haste haste) {
+    (void)haste;
+    return hqi_point_retain(on_timeline(point));
+}
+
 hqi_source *hqi_stamp_create(hqi_timeline *timeline) {
-    static const hqi_source_type type = {
-        .destroy = destroy, .explain = explain, .needs_this_thread = needs_this_thread};
+    static const hqi_source_type type = {.kind = HQI_SOURCE_STAMP,
+                                         .destroy = destroy,
+                                         .explain = explain,
+                                         .needs_this_thread = needs_this_thread,
+                                         .hurry = hurry};
     stamp *self = malloc(sizeof *self);
     if (!self)
         return NULL;
@@ -60,7 +68,7 @@ static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
 }
 
 void hqi_stamp_append(hqi_timeline *timeline, hqi_source *source) {
-    static const hqi_op_type type = {sizeof(stamp_op), HQI_OP_LIGHT, NULL, step};
+    static const hqi_op_type type = {sizeof(stamp_op), HQI_OP_LIGHT, NULL, step, 0};
     ((stamp_op *)hqi_timeline_slot(timeline))->stamp = hqi_source_retain(source);
     hqi_timeline_append(timeline, &type, sizeof(stamp_op));
 }

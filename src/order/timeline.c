@@ -1,7 +1,7 @@
 /* A timeline's writers, spans and names. Its owner's side is in drive.c. */
 #include "order/timeline.h"
 
-#include "order/frame.h"
+#include "thread/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -41,9 +41,18 @@ void hqi_timeline_show_task(hqi_timeline *timeline, const char *name) {
     hqi_lock_give(&timeline->activity_lock);
 }
 
-void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point) {
+bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point) {
     hqi_lock_take(&timeline->activity_lock);
     timeline->awaited = point;
+    const bool hurried = timeline->awaited_until > timeline->done;
+    hqi_lock_give(&timeline->activity_lock);
+    return hurried;
+}
+
+void hqi_timeline_review_haste(hqi_timeline *timeline) {
+    hqi_lock_take(&timeline->activity_lock);
+    if (timeline->awaited_until <= timeline->done)
+        atomic_store(&timeline->job.awaited, false);
     hqi_lock_give(&timeline->activity_lock);
 }
 
@@ -101,12 +110,31 @@ bool hqi_timeline_needs_this_thread(hqi_timeline *timeline, uint64_t count) {
 void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn) {
     hqi_lock_take(&timeline->lock);
     hqi_list_remove(&timeline->claims, &turn->link);
-    atomic_store(&timeline->has_claims, timeline->claims.first != NULL);
+    if (!timeline->claims.first) {
+        atomic_store(&timeline->has_claims, false);
+        atomic_fetch_sub(&hqi_claimed_timelines, 1);
+    }
     hqi_lock_give(&timeline->lock);
 }
 
 static bool point_needs_this_thread(hqi_point point) {
     return hqi_timeline_needs_this_thread(timeline_of(point.source), point.count);
+}
+
+/* A parked timeline passes the haste on. So does one that parks later: see hqi_timeline_park. */
+static hqi_point hurry(hqi_point point, hqi_haste haste) {
+    hqi_timeline *timeline = timeline_of(point.source);
+    if (!(haste & HQI_HASTE_RUN_FIRST))
+        return (hqi_point){0};
+    hqi_lock_take(&timeline->activity_lock);
+    const bool news = timeline->awaited_until < point.count;
+    if (news)
+        timeline->awaited_until = point.count;
+    const hqi_point next = news ? hqi_point_retain(timeline->awaited) : (hqi_point){0};
+    hqi_lock_give(&timeline->activity_lock);
+    if (news)
+        hqi_pool_promote(&timeline->job);
+    return next;
 }
 
 static void destroy_span(hqi_source *span) {
@@ -120,13 +148,22 @@ static void destroy_span(hqi_source *span) {
     }
 }
 
-static const hqi_source_type span_type = {
-    .destroy = destroy_span, .explain = explain, .needs_this_thread = point_needs_this_thread};
+static const hqi_source_type span_type = {.kind = HQI_SOURCE_SPAN,
+                                          .destroy = destroy_span,
+                                          .explain = explain,
+                                          .needs_this_thread = point_needs_this_thread,
+                                          .hurry = hurry};
 
-void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, hqi_job_fn run,
-                       bool urgent) {
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type,
+                       hqi_timeline_traits traits, hqi_job_fn run, bool urgent) {
     timeline->type = type;
-    timeline->job = (hqi_job){.run = run, .urgent = urgent};
+    timeline->traits = traits;
+    timeline->job.run = run;
+    timeline->job.venue = traits.home;
+    timeline->job.lane = urgent ? HQI_LANE_URGENT : HQI_LANE_NORMAL;
+    timeline->job.keeps_seat = traits.keeps_seat;
+    if (traits.home == HQI_VENUE_IO)
+        timeline->blocked_signals = hqi_blocked_signals();
     timeline->room_until = HQI_MAX_PENDING;
     timeline->given_span = timeline->span = &timeline->first_span;
     atomic_init(&timeline->handles, 1);
@@ -161,13 +198,13 @@ static hqi_step step_recover(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     (void)wakeups;
     const recover_op *recover = (recover_op *)op;
     timeline->span = recover->begun;
-    timeline->failed = false;
+    timeline->failed = timeline->skip_noted = false;
     hqi_source_release(recover->ended);
     return HQI_STEP_DONE;
 }
 
 void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span) {
-    static const hqi_op_type type = {sizeof(recover_op), HQI_OP_LIGHT, NULL, step_recover};
+    static const hqi_op_type type = {sizeof(recover_op), HQI_OP_LIGHT, NULL, step_recover, 0};
     recover_op *op = (recover_op *)hqi_timeline_slot(timeline);
     op->ended = timeline->given_span;
     op->begun = timeline->given_span = span;

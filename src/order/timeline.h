@@ -1,7 +1,7 @@
 /* A list of operations that run one at a time, in order, on whichever thread is driving it.
  *
  * A timeline is idle or active. The writer who finds it idle makes it active and owns it: it drives
- * it, or pushes its job to the pool. Ownership then passes from thread to thread, through the pool,
+ * it, or dispatches its job. Ownership then passes from thread to thread, through that job,
  * a waiter or a turn, until a driver finds the list empty under the writers' lock and makes it idle
  * again. So it never runs twice at once, and nothing is left behind; tests/model/timeline.pml
  * checks both.
@@ -24,7 +24,7 @@ typedef struct hqi_sized_op {
 
 /* Hands the timeline to a chosen thread for one operation. */
 typedef struct hqi_turn {
-    /* Passes ownership on; its receiver calls hqi_timeline_drive or pushes the job. */
+    /* Passes ownership on; its receiver calls hqi_timeline_drive or dispatches the job. */
     void (*begin)(struct hqi_turn *turn, hqi_wakeups *wakeups);
     const char *activity;
     uint64_t count; /* of that operation */
@@ -33,6 +33,8 @@ typedef struct hqi_turn {
 } hqi_turn;
 
 typedef struct hqi_timeline_type {
+    /* With no lock held, just before what may be the last handle is dropped. */
+    void (*releasing)(hqi_timeline *timeline);
     /* Under the writers' lock, with no handle or operation left. May append last operations, for
      * which there is room, and returns whether it did. */
     bool (*finish)(hqi_timeline *timeline);
@@ -42,6 +44,14 @@ typedef struct hqi_timeline_type {
     /* Under the writers' lock. The borrowed point at which its work is known to end. */
     hqi_point (*known_tail)(const hqi_timeline *timeline);
 } hqi_timeline_type;
+
+/* How a timeline is run. Fixed from its start. */
+typedef struct hqi_timeline_traits {
+    hqi_venue home; /* where its tasks run */
+    bool keeps_seat;
+    bool has_stream;
+    bool lingers; /* a worker that runs it dry polls for more before it goes idle */
+} hqi_timeline_traits;
 
 struct hqi_timeline {
     /* The writers', under lock. */
@@ -65,25 +75,30 @@ struct hqi_timeline {
     /* The owner's. */
     _Alignas(HQI_CACHE_LINE) hqi_op_reader reader;
     uint64_t done;
-    hqi_source *span; /* borrowed from given_span, or from the recover that will end it */
     hqi_job job;
-    bool failed;  /* `span` has; a copy that shares no cache line with its reference count */
-    bool lingers; /* a worker that runs it dry polls for more before it goes idle */
+    bool failed;     /* `span` has; a copy that shares no cache line with its reference count */
+    bool skip_noted; /* the hang report knows that the failure has skipped work */
+    hqi_timeline_traits traits;
 
     /* What it is doing, for the hang report. The owner writes. */
     _Alignas(HQI_CACHE_LINE) _Atomic(const char *) activity;
     _Atomic(uint64_t) activity_since_ns;
     hqi_lock activity_lock;
-    const char *task_name; /* under activity_lock; the user's, while the task runs */
-    hqi_point awaited;     /* under activity_lock; borrowed from the parked operation or a sync */
-    char *name;            /* under activity_lock; NULL for the default */
-    uint64_t parked_ns;    /* while tracing */
+    const char *task_name;  /* under activity_lock; the user's, while the task runs */
+    hqi_point awaited;      /* under activity_lock; borrowed from the parked operation or a sync */
+    char *name;             /* under activity_lock; NULL for the default */
+    uint64_t awaited_until; /* under activity_lock; a task syncs this count */
 
     _Alignas(HQI_CACHE_LINE) hqi_progress progress;
 
     _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
     hqi_source *owed_source; /* the owner's: references that it has yet to drop, all in one go */
     size_t owed_count;
+
+    hqi_follow_up follow_up; /* the owner's, once the waiter has fired */
+    hqi_source *span;   /* the owner's; borrowed from given_span, or the recover that will end it */
+    uint64_t parked_ns; /* the owner's, while tracing */
+    hqi_signal_mask blocked_signals; /* of its tasks, if its home is the I/O crew */
 
     hqi_list claims;            /* under the writers' lock: the turns with a thread_id */
     const char *default_prefix; /* the default name is PREFIX/qSERIAL */
@@ -96,8 +111,8 @@ _Static_assert(offsetof(hqi_timeline, first_span.type) == HQI_CACHE_LINE || size
                "see first_span");
 
 /* On zeroed memory. Starts with one handle. */
-void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type, hqi_job_fn run,
-                       bool urgent);
+void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type,
+                       hqi_timeline_traits traits, hqi_job_fn run, bool urgent);
 
 /* --- Writers, under the lock --- */
 
@@ -156,8 +171,12 @@ void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, 
 /* Shows the running task's name to the hang report; NULL once it must not be read any more. */
 void hqi_timeline_show_task(hqi_timeline *timeline, const char *name);
 
-/* Likewise for what the owner waits for; a point with no source ends that. */
-void hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
+/* Likewise for what the owner waits for; a point with no source ends that. Returns whether a task
+ * syncs the current operation. */
+bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
+
+/* Takes the job out of the awaited lane once all that tasks sync has been passed. */
+void hqi_timeline_review_haste(hqi_timeline *timeline);
 
 /* --- Anyone with a reference --- */
 

@@ -3,11 +3,21 @@
 #pragma once
 
 #include "queue/queue.h"
-#include "thread/pool.h"
+#include "queue/shared.h"
+#include "thread/venues.h"
 
-/* Sees to it that there are workers for what is about to be appended. */
+/* Sees to it that there are threads for what is about to be appended, and that the queue may take
+ * it. `awaited` is what that will wait for, if anything. */
+static inline hq_status hqi_queue_admit(hq_queue *queue, hqi_point awaited) {
+    HQI_TRY(hqi_threads_ready());
+    if (!queue->stream)
+        return HQ_OK;
+    HQI_TRY(hqi_backend_check_fork(queue->device->backend));
+    return hqi_shared_admit(queue, awaited);
+}
+
 static inline hq_status hqi_queue_lock(hq_queue *queue) {
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_queue_admit(queue, (hqi_point){0}));
     hqi_lock_take(&queue->timeline.lock);
     return HQ_OK;
 }
@@ -17,32 +27,31 @@ static inline hq_status hqi_queue_lock(hq_queue *queue) {
 /* Makes room for `count` operations of `size` bytes in all, and for `marks` marks besides. */
 hq_status hqi_queue_reserve(hq_queue *queue, uint64_t count, size_t size, unsigned marks);
 
-/* Makes room for hqi_queue_tail, even beyond the limit: a full queue can still be waited for. */
-hq_status hqi_queue_reserve_tail(hq_queue *queue);
+/* Makes room for hqi_queue_tail, even beyond the limit: a full queue can still be waited for.
+ * `kind` is that of the mark that the caller would like to wait on. */
+hq_status hqi_queue_reserve_tail(hq_queue *queue, hqi_native_kind kind);
 
 /* The part that makes marks. Always keeps one more, for hqi_queue_close. */
 hq_status hqi_queue_reserve_marks(hq_queue *queue, unsigned marks);
 
 /* Whether the stream may have work that no mark follows. */
 static inline bool hqi_queue_needs_mark(const hq_queue *queue) {
-    return (queue->dirty || queue->shared) && !queue->closed;
+    return (queue->dirty || atomic_load(&queue->shared)) && !queue->closed;
 }
+
+/* Whether a thread could sleep in the runtime on a new mark of that kind, but not on the last. */
+bool hqi_queue_lacks_sleeping_mark(const hq_queue *queue, hqi_native_kind kind);
 
 /* --- Appending --- */
 
 /* Borrowed. With `trace_id` or `traced` the mark shows in the trace, and must be a timing one. */
-hqi_mark *hqi_queue_append_mark(hq_queue *queue, bool timing, uint64_t trace_id,
+hqi_mark *hqi_queue_append_mark(hq_queue *queue, hqi_native_kind kind, uint64_t trace_id,
                                 const char *traced);
 
-/* Borrowed. Like hqi_queue_tail, but leaves out device work that no mark follows. */
-static inline hqi_point hqi_queue_known_tail(const hq_queue *queue) {
-    return queue->last_mark ? hqi_mark_point(queue->last_mark) : hqi_timeline_now(&queue->timeline);
-}
-
-/* The borrowed point at which all work given so far has ended. Appends a mark if one is needed. */
-static inline hqi_point hqi_queue_tail(hq_queue *queue) {
+/* The borrowed tail. Appends a mark of that kind if one is needed. */
+static inline hqi_point hqi_queue_tail(hq_queue *queue, hqi_native_kind kind) {
     if (hqi_queue_needs_mark(queue))
-        hqi_queue_append_mark(queue, false, 0, NULL);
+        hqi_queue_append_mark(queue, kind, 0, NULL);
     return hqi_queue_known_tail(queue);
 }
 
@@ -58,7 +67,7 @@ void hqi_queue_append_drain(hq_queue *queue);
 bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point);
 
 /* Holds later operations back until `point`, which it retains, is complete. */
-void hqi_queue_append_wait(hq_queue *queue, hqi_point point);
+void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_haste haste);
 
 enum { HQI_WAIT_SIZE = sizeof(hqi_op) + sizeof(hqi_point) }; /* of a drain too */
 
@@ -75,15 +84,13 @@ typedef struct hqi_duty {
     hqi_timeline *owned; /* was idle; NULL if somebody else is driving it */
     uint64_t count;
     hqi_point issued; /* owned; on a shared queue, what the caller has to stay for */
+    hqi_mark *dropped_marks;
 } hqi_duty;
 
 hqi_duty hqi_queue_unlock(hq_queue *queue);
 
-/* Issues on this thread what can be, and hands the rest to the pool. */
-static inline void hqi_duty_drive(const hqi_duty *duty) {
-    if (duty->owned)
-        hqi_timeline_drive(duty->owned, duty->count, HQI_OP_ISSUE);
-}
+/* Issues on this thread what can be, and dispatches the rest. */
+void hqi_duty_drive(const hqi_duty *duty);
 
 /* Blocks until nothing is held back on a shared queue, unless it would wait for itself. */
 void hqi_duty_stay(const hqi_duty *duty);

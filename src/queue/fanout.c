@@ -1,5 +1,7 @@
 #include "queue/fanout.h"
 
+#include "base/deadline.h"
+#include "order/join.h"
 #include "order/promise.h"
 #include "queue/append.h"
 #include "queue/orphans.h"
@@ -11,6 +13,7 @@
 typedef struct {
     hq_queue *queue; /* valid while locked */
     bool released;
+    bool shared;
     bool spent;     /* released, with all its work ended */
     hqi_point tail; /* owned */
     hqi_duty duty;
@@ -20,11 +23,14 @@ typedef struct {
     hq_device *device;
     member *members;
     size_t count;
+    hqi_point leftover; /* owned; stands for the failures of queues that are released and spent */
+    uint64_t grace_ns;  /* in a poll: how long the record on a shared stream may take */
 } roster;
 
-static hq_status lock_all(hq_device *device, roster *all) {
+static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awaited, roster *all) {
     *all = (roster){.device = device};
-    HQI_TRY(hqi_check_process());
+    HQI_TRY(hqi_device_check_process(device));
+    HQI_TRY(hqi_shared_vet_device(device, kind, awaited, &all->grace_ns));
     hqi_lock_take(&device->queues_lock);
     if (device->queue_count == 0)
         return HQ_OK;
@@ -39,7 +45,10 @@ static hq_status lock_all(hq_device *device, roster *all) {
         const bool released = atomic_load(&queue->timeline.handles) == 0;
         const bool spent = released && !hqi_queue_needs_mark(queue) &&
                            hqi_point_is_complete(hqi_queue_known_tail(queue));
-        all->members[all->count++] = (member){.queue = queue, .released = released, .spent = spent};
+        all->members[all->count++] = (member){.queue = queue,
+                                              .released = released,
+                                              .shared = atomic_load(&queue->shared),
+                                              .spent = spent};
     }
     return HQ_OK;
 }
@@ -61,7 +70,20 @@ static void unlock_all(roster *all, bool stay) {
 static void dismiss(roster *all) {
     for (size_t i = 0; i < all->count; i++)
         hqi_point_release(all->members[i].tail);
+    hqi_point_release(all->leftover);
     free(all->members);
+}
+
+/* Whether a released queue has left its device yet is up to timing, and must make no difference. */
+static hq_status find_leftover(roster *all) {
+    hqi_failure *failure = hqi_orphans_unpassed(all->device);
+    for (size_t i = 0; i < all->count && !failure; i++) {
+        const member *m = &all->members[i];
+        hqi_failure *own = m->spent ? hqi_point_failure(hqi_queue_known_tail(m->queue)) : NULL;
+        failure = hqi_orphan_is_unpassed(m->queue, own) ? own : NULL;
+    }
+    all->leftover = failure ? hqi_failed_point(failure) : (hqi_point){0};
+    return failure && !all->leftover.source ? HQI_OUT_OF_MEMORY("a recording") : HQ_OK;
 }
 
 static bool takes_waits(const member *m) {
@@ -75,20 +97,20 @@ static hq_status reserve(const member *m, size_t waits, unsigned marks) {
     return hqi_queue_reserve(m->queue, waits, waits * HQI_WAIT_SIZE, m->queue->stream ? marks : 0);
 }
 
-static void append_wait(const member *m, hqi_point point) {
+static void append_wait(const member *m, hqi_point point, hqi_haste haste) {
     if (takes_waits(m) && !hqi_queue_can_drop_wait(m->queue, point))
-        hqi_queue_append_wait(m->queue, point);
+        hqi_queue_append_wait(m->queue, point, haste);
 }
 
-hq_status hqi_device_wait(hq_device *device, hqi_point point) {
-    HQI_TRY(hqi_pool_ready());
+hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_haste haste) {
+    HQI_TRY(hqi_threads_ready());
     roster all;
-    HQI_TRY(lock_all(device, &all));
+    HQI_TRY(lock_all(device, HQI_FANOUT_WAIT, point, &all));
     hq_status status = HQ_OK;
     for (size_t i = 0; i < all.count && status == HQ_OK; i++)
         status = reserve(&all.members[i], 1, 0);
     for (size_t i = 0; i < all.count && status == HQ_OK; i++)
-        append_wait(&all.members[i], point);
+        append_wait(&all.members[i], point, haste);
     unlock_all(&all, status == HQ_OK);
     dismiss(&all);
     return status;
@@ -96,47 +118,59 @@ hq_status hqi_device_wait(hq_device *device, hqi_point point) {
 
 /* One queue, the hub, waits for all others, and they for it: two waits per queue, which stay on
  * the device wherever the vendor can express them. */
-static hq_status append_barrier(const roster *all) {
+static hq_status append_barrier(roster *all) {
     const member *hub = NULL;
     for (size_t i = 0; i < all->count; i++)
         hub = takes_waits(&all->members[i]) ? &all->members[i] : hub;
     if (!hub)
         return HQ_OK;
+    HQI_TRY(find_leftover(all));
+    const size_t hub_waits = all->count - (all->leftover.source ? 0 : 1);
     for (size_t i = 0; i < all->count; i++)
-        HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? all->count - 1 : 1, 1));
+        HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? hub_waits : 1, 1));
+    hqi_orphans_note_barrier(all->device);
+    append_wait(hub, all->leftover, HQI_HASTE_NONE);
     /* Latest first: queues tend to end in the order of their creation, so the hub wakes once. */
     for (size_t i = all->count; i-- > 0;) {
         const member *m = &all->members[i];
+        if (m->released)
+            m->queue->failure_passed_on = true;
         if (m != hub && !m->spent)
-            append_wait(hub, hqi_queue_tail(m->queue));
+            append_wait(hub, hqi_queue_tail(m->queue, HQI_NATIVE_PLAIN), HQI_HASTE_NONE);
     }
-    const hqi_point passed = hqi_queue_tail(hub->queue);
+    const hqi_point passed = hqi_queue_tail(hub->queue, HQI_NATIVE_PLAIN);
     for (size_t i = 0; i < all->count; i++) {
         if (&all->members[i] != hub)
-            append_wait(&all->members[i], passed);
+            append_wait(&all->members[i], passed, HQI_HASTE_NONE);
     }
     return HQ_OK;
 }
 
 hq_status hq_device_barrier(hq_device *device) {
     HQI_REQUIRE(device);
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_threads_ready());
     roster all;
-    HQI_TRY(lock_all(device, &all));
+    HQI_TRY(lock_all(device, HQI_FANOUT_BARRIER, (hqi_point){0}, &all));
     const hq_status status = append_barrier(&all);
     unlock_all(&all, status == HQ_OK);
     dismiss(&all);
     return status;
 }
 
-/* On success the caller dismisses `all`. */
-static hq_status take_tails(hq_device *device, roster *all) {
-    HQI_TRY(lock_all(device, all));
-    hq_status status = HQ_OK;
+/* On success the caller dismisses `all`. `sync` is NULL for a record. */
+static hq_status take_tails(hq_device *device, const hqi_sync *sync, roster *all) {
+    const bool polls = sync && sync->timeout_ns == 0;
+    const hqi_native_kind kind = sync ? hqi_sync_native_kind(sync) : HQI_NATIVE_PLAIN;
+    hq_status status =
+        lock_all(device, polls ? HQI_FANOUT_POLL : HQI_FANOUT_RECORD, (hqi_point){0}, all);
+    if (status != HQ_OK)
+        return polls && status == HQ_NOT_READY ? hqi_sync_timed_out(sync) : status;
+    if (!sync)
+        status = find_leftover(all);
     for (size_t i = 0; i < all->count && status == HQ_OK; i++)
-        status = hqi_queue_reserve_tail(all->members[i].queue);
+        status = hqi_queue_reserve_tail(all->members[i].queue, kind);
     for (size_t i = 0; i < all->count && status == HQ_OK; i++)
-        all->members[i].tail = hqi_point_retain(hqi_queue_tail(all->members[i].queue));
+        all->members[i].tail = hqi_point_retain(hqi_queue_tail(all->members[i].queue, kind));
     unlock_all(all, false);
     if (status != HQ_OK)
         dismiss(all);
@@ -145,9 +179,11 @@ static hq_status take_tails(hq_device *device, roster *all) {
 
 hq_status hqi_device_join(hq_device *device, hqi_point *point) {
     roster all;
-    HQI_TRY(take_tails(device, &all));
+    HQI_TRY(take_tails(device, NULL, &all));
     hqi_points inputs = {0};
-    const bool room = hqi_points_reserve(&inputs, all.count);
+    const bool room = hqi_points_reserve(&inputs, all.count + 1);
+    if (room)
+        inputs.items[inputs.count++] = hqi_point_retain(all.leftover);
     for (size_t i = 0; room && i < all.count; i++) {
         if (!all.members[i].spent)
             inputs.items[inputs.count++] = hqi_point_retain(all.members[i].tail);
@@ -160,6 +196,13 @@ static hq_status await_tails(const roster *all, hqi_sync *sync) {
     for (size_t i = 0; i < all->count; i++) {
         if (hqi_point_needs_this_thread(all->members[i].tail))
             return hqi_sync_deadlock(sync, all->members[i].tail);
+    }
+    const uint64_t grace = all->grace_ns ? hqi_deadline(all->grace_ns) : 0;
+    for (size_t i = 0, index = 0; i < all->count; i++) {
+        if (grace && all->members[i].shared)
+            hqi_await_any(&all->members[i].tail, 1, HQI_AWAIT_SLEEP, grace, &index);
+        if (hqi_top_frame && sync->timeout_ns > 0)
+            hqi_point_hurry(all->members[i].tail, HQI_HASTE_RUN_FIRST);
     }
     for (size_t i = all->count; i-- > 0;)
         HQI_TRY(hqi_sync_point(sync, all->members[i].tail));
@@ -182,7 +225,7 @@ static hq_status deliver_failure(const roster *all) {
 
 hq_status hqi_device_drain(hq_device *device, hqi_sync *sync) {
     roster all;
-    HQI_TRY(take_tails(device, &all));
+    HQI_TRY(take_tails(device, sync, &all));
     const hq_status status = await_tails(&all, sync);
     dismiss(&all);
     return status;
@@ -192,7 +235,7 @@ hq_status hq_device_sync(hq_device *device, uint64_t timeout_ns) {
     HQI_REQUIRE(device);
     hqi_sync sync = {.call = __func__, .timeout_ns = timeout_ns};
     roster all;
-    HQI_TRY(take_tails(device, &all));
+    HQI_TRY(take_tails(device, &sync, &all));
     hq_status status = await_tails(&all, &sync);
     if (status == HQ_OK)
         status = deliver_failure(&all);

@@ -6,7 +6,7 @@
 #include "queue/sync.h"
 
 /* Makes all the device's queues wait, or none. */
-hq_status hqi_device_wait(hq_device *device, hqi_point point);
+hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_haste haste);
 
 /* Makes an owned point at which all work given to the device so far has ended. */
 hq_status hqi_device_join(hq_device *device, hqi_point *point);

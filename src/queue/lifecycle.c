@@ -9,7 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY };
+enum {
+    TASK_KINDS = HQ_QUEUE_COMPUTE | HQ_QUEUE_IO,
+    QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY | TASK_KINDS
+};
 
 static void release_stream(hq_queue *queue) {
     if (!queue->stream)
@@ -22,25 +25,25 @@ static void release_stream(hq_queue *queue) {
 /* All work has ended. */
 static void leave_device(hq_queue *queue) {
     hqi_source *span = hqi_source_retain(queue->timeline.given_span);
-    hqi_queue_leave_device(queue, hqi_point_failure(hqi_queue_tail(queue)));
+    hqi_queue_leave_device(queue, hqi_point_failure(hqi_queue_known_tail(queue)));
     release_stream(queue);
     hqi_source_release(span);
 }
 
 static void leave_later(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
     (void)wakeups;
-    leave_device(HQI_OWNER(follow_up, hq_queue, leaving));
+    leave_device(HQI_OWNER(follow_up, hq_queue, timeline.follow_up));
 }
 
 static void device_work_ended(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hq_queue *queue = HQI_OWNER(waiter, hq_queue, timeline.waiter);
-    queue->leaving.run = leave_later;
-    hqi_wakeups_follow(wakeups, &queue->leaving);
+    queue->timeline.follow_up.run = leave_later;
+    hqi_wakeups_follow(wakeups, &queue->timeline.follow_up);
 }
 
 static void retire(hqi_timeline *timeline) {
     hq_queue *queue = hqi_queue_of(timeline);
-    const hqi_point tail = hqi_queue_tail(queue);
+    const hqi_point tail = hqi_queue_known_tail(queue);
     if (hqi_point_is_complete(tail)) {
         leave_device(queue);
         return;
@@ -49,6 +52,10 @@ static void retire(hqi_timeline *timeline) {
     timeline->waiter.fire = device_work_ended;
     hqi_point_watch(tail, &timeline->waiter, &wakeups);
     hqi_wakeups_flush(&wakeups);
+}
+
+static void releasing(hqi_timeline *timeline) {
+    hqi_shared_release(hqi_queue_of(timeline));
 }
 
 static bool finish(hqi_timeline *timeline) {
@@ -95,7 +102,11 @@ static void join_device(hq_queue *queue) {
 
 static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin origin, void *wrapped,
                         hq_queue **out) {
-    static const hqi_timeline_type type = {finish, retire, destroy, known_tail};
+    static const hqi_timeline_type type = {releasing, finish, retire, destroy, known_tail};
+    if ((flags & TASK_KINDS) == TASK_KINDS)
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "a queue cannot have both HQ_QUEUE_COMPUTE and HQ_QUEUE_IO: "
+                         "its tasks run either on workers or beside them");
     HQI_TRY(hqi_check_process());
     /* Aligned by hand: aligned_alloc is several times slower. */
     char *allocation = malloc(sizeof(hq_queue) + HQI_CACHE_LINE);
@@ -105,11 +116,15 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
     queue->allocation = allocation;
     queue->device = device;
     queue->blocking = flags & HQ_QUEUE_BLOCKING;
-    queue->shared = origin == HQI_STREAM_WRAPPED;
+    atomic_init(&queue->shared, origin == HQI_STREAM_WRAPPED);
     queue->plain = device->is_cpu && !queue->blocking;
-    hqi_timeline_init(&queue->timeline, &type, hqi_timeline_run_job,
+    const hqi_timeline_traits traits = {.home =
+                                            flags & HQ_QUEUE_IO ? HQI_VENUE_IO : HQI_VENUE_WORKERS,
+                                        .keeps_seat = flags & HQ_QUEUE_COMPUTE,
+                                        .has_stream = !device->is_cpu,
+                                        .lingers = queue->plain};
+    hqi_timeline_init(&queue->timeline, &type, traits, hqi_timeline_run_job,
                       flags & HQ_QUEUE_HIGH_PRIORITY);
-    queue->timeline.lingers = queue->plain;
 
     hq_status status = HQ_OK;
     if (!device->is_cpu)
@@ -121,6 +136,8 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
         free(allocation);
         return status;
     }
+    if (origin == HQI_STREAM_WRAPPED)
+        hqi_shared_count(queue);
     join_device(queue);
     *out = queue;
     return HQ_OK;

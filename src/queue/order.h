@@ -3,4 +3,4 @@
 
 #include "queue/queue.h"
 
-hq_status hqi_queue_wait(hq_queue *queue, hqi_point point);
+hq_status hqi_queue_wait(hq_queue *queue, hqi_point point, hqi_haste haste);

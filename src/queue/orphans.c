@@ -34,6 +34,20 @@ hq_status hqi_orphans_deliver(hq_device *device) {
     return status;
 }
 
+hqi_failure *hqi_orphans_unpassed(const hq_device *device) {
+    HQI_LIST_EACH (link, &device->orphans) {
+        const hq_queue *orphan = HQI_OWNER(link, hq_queue, timeline.link);
+        if (hqi_orphan_is_unpassed(orphan, orphan->orphaned))
+            return orphan->orphaned;
+    }
+    return NULL;
+}
+
+void hqi_orphans_note_barrier(hq_device *device) {
+    HQI_LIST_EACH (link, &device->orphans)
+        HQI_OWNER(link, hq_queue, timeline.link)->failure_passed_on = true;
+}
+
 void hqi_orphans_clear(hq_device *device) {
     for (hq_queue *orphan; (orphan = take_orphan(device));)
         drop_last_reference(orphan);

@@ -8,25 +8,45 @@
 
 #include <hq/queue.h>
 
+/* The *tail* of a queue is the point at which all that it has been given has ended. On a CPU queue
+ * that is the timeline's count. On a device queue it depends on these fields, which change under
+ * the writers' lock:
+ *
+ *   closed  shared  dirty  last_mark | the tail is                    | reached by
+ *   --------------------------------+--------------------------------+---------------------------
+ *   no      no      no     NULL      | the timeline's count           | creation; a drain
+ *   no      no      no     a mark    | that mark                      | appending a mark
+ *   no      any     yes    any       | a new mark: work lies behind   | device work; a wait that is
+ *                                    | the last one                   | native or follows a mark
+ *   no      yes     any    any       | a new mark: the user may have  | hq_queue_native or _wrap;
+ *                                    | put work on the stream         | never left
+ *   yes     any     any    any       | the last mark, or without one  | the last release, once the
+ *                                    | the timeline's count           | timeline is idle; final
+ *
+ * `last_mark_unused` says that hq made the last mark for itself, so one record may stand on it. */
 struct hq_queue {
     hqi_timeline timeline;
     hq_device *device;
     hqi_stream *stream; /* owned; NULL on a CPU device */
     bool blocking;
-    bool plain; /* neither blocking nor with a stream: work just goes to the pool */
+    bool plain; /* neither blocking nor with a stream: work is just dispatched */
 
-    /* Under the writers' lock. Unless `dirty` or `shared`, all that the queue has been given ends
-     * with `last_mark`, or without one, with the timeline. */
-    bool shared;
+    /* Under the writers' lock. */
+    atomic_bool shared; /* also read before the lock is taken */
     bool dirty;
-    bool closed;           /* released, and takes no more operations */
-    bool last_mark_unused; /* hq made it for itself, so a record may stand on it */
+    bool closed;
+    bool last_mark_unused;
     unsigned spare_count;
-    hqi_mark *spare_marks; /* owned; made ahead, so that appending one cannot fail */
-    hqi_mark *last_mark;   /* owned */
+    hqi_mark *spare_marks;   /* owned; made ahead, so that appending one cannot fail */
+    hqi_mark *last_mark;     /* owned */
+    hqi_mark *dropped_marks; /* owned; released after unlocking, as that may call the vendor */
 
-    hqi_failure *orphaned; /* owned, while among the device's orphans */
-    hqi_follow_up leaving;
+    /* Of a shared queue, under the device's `vetting`, from just before its last release. */
+    bool releasing;
+    atomic_bool unmarkable; /* its stream could take no work then */
+
+    bool failure_passed_on; /* under the device's queues_lock: a barrier has covered it, released */
+    hqi_failure *orphaned;  /* owned, while among the device's orphans */
     void *allocation;
 };
 
@@ -34,15 +54,19 @@ static inline hq_queue *hqi_queue_of(hqi_timeline *timeline) {
     return HQI_OWNER(timeline, hq_queue, timeline);
 }
 
-/* For a step: whether user work is to be left out because of a failure. */
-static inline bool hqi_queue_skips(hq_queue *queue) {
-    hqi_timeline *timeline = &queue->timeline;
-    if (hqi_exiting() && !timeline->failed)
-        hqi_timeline_fail_with(timeline, HQ_ERR_CANCELLED, 0, "work was dropped",
-                               "the process is exiting");
-    if (queue->stream)
-        hqi_timeline_fail(timeline, atomic_load(&queue->stream->fault));
-    return timeline->failed;
+/* Under the writers' lock. The borrowed tail, leaving out device work that no mark follows. */
+static inline hqi_point hqi_queue_known_tail(const hq_queue *queue) {
+    return queue->last_mark ? hqi_mark_point(queue->last_mark) : hqi_timeline_now(&queue->timeline);
+}
+
+/* The part of hqi_queue_skips that is seldom needed. */
+bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name);
+
+/* For a step: whether work is to be left out because of a failure. If it is the user's code, `kind`
+ * says which, and `name` may too. */
+static inline bool hqi_queue_skips(hq_queue *queue, const char *kind, const char *name) {
+    return (HQI_UNLIKELY(queue->timeline.failed) || hqi_exiting() || queue->stream) &&
+           hqi_queue_skips_slowly(queue, kind, name);
 }
 
 /* For a step: unless `status` is HQ_OK, fails the queue with this thread's last error. */
@@ -51,6 +75,9 @@ static inline void hqi_queue_fail(hq_queue *queue, hq_status status, const char 
         hqi_timeline_fail_with(&queue->timeline, status, hq_last_error_code(),
                                hqi_format("%s failed", what).text, hq_last_error());
 }
+
+/* For messages: `KIND "NAME"`, or without a name `a KIND`. */
+hqi_label hqi_work_label(const char *kind, const char *name);
 
 /* For a step: these bracket work on the host. */
 static inline uint64_t hqi_queue_trace_start(void) {

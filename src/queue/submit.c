@@ -17,13 +17,15 @@ static bool is_followed_by_mark(const hq_queue *queue, const hqi_work *work) {
 }
 
 static void signal_caller(hqi_turn *turn, hqi_wakeups *wakeups) {
-    hqi_wakeups_signal(wakeups, &HQI_OWNER(turn, hqi_submission, turn)->signal);
+    hqi_signal_give(&HQI_OWNER(turn, hqi_submission, turn)->signal, wakeups);
 }
 
 hq_status hqi_submit_begin(hq_queue *queue, hqi_submission *submission, hqi_work work) {
     hqi_timeline *timeline = &queue->timeline;
     submission->work = work;
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_queue_admit(queue, (hqi_point){0}));
+    if (work.turn && atomic_load(&queue->shared) && work.turn->thread_id == hqi_thread_id())
+        return hqi_shared_refuse_to_stay(queue);
     if (blocks(queue, &work) && hqi_timeline_needs_this_thread(timeline, UINT64_MAX))
         return HQI_ERROR(HQ_ERR_DEADLOCK,
                          "a %s on the blocking %s would wait for ever: this thread has to run or "
@@ -45,10 +47,10 @@ hq_status hqi_submit_begin(hq_queue *queue, hqi_submission *submission, hqi_work
     if (drains)
         hqi_queue_append_drain(queue);
     if (traced)
-        hqi_queue_append_mark(queue, true, 0, NULL);
+        hqi_queue_append_mark(queue, HQI_NATIVE_TIMING, 0, NULL);
     if (submission->waits_for_turn) {
         submission->turn = (hqi_turn){.begin = signal_caller, .activity = "has awaited its caller"};
-        atomic_init(&submission->signal, HQI_SIGNAL_NONE);
+        submission->signal = (hqi_signal){0};
         work.turn = &submission->turn;
     }
     if (work.turn)
@@ -64,6 +66,8 @@ static hq_status see_through(hq_queue *queue, hqi_submission *submission, const 
     if (submission->waits_for_turn) {
         hqi_duty_drive(duty);
         hqi_sync_signal(&sync, &submission->signal, end);
+    } else {
+        hqi_duty_drive(&(hqi_duty){.dropped_marks = duty->dropped_marks});
     }
     hqi_timeline_drive(&queue->timeline, duty->count, HQI_OP_HOST);
     HQI_TRY(hqi_check_process()); /* the task may have forked */
@@ -78,7 +82,9 @@ hq_status hqi_submit_commit(hq_queue *queue, hqi_submission *submission) {
     hqi_mark *mark = NULL;
     if (is_followed_by_mark(queue, work)) {
         const bool traced = hqi_tracing();
-        mark = hqi_queue_append_mark(queue, traced, 0, traced ? work->name : NULL);
+        const hqi_native_kind kind =
+            (traced ? HQI_NATIVE_TIMING : 0) | (queue->blocking ? HQI_NATIVE_SLEEPING : 0);
+        mark = hqi_queue_append_mark(queue, kind, 0, traced ? work->name : NULL);
         queue->last_mark_unused = true;
     }
     /* Read under the lock: afterwards the work may run elsewhere and release the queue. */

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "memory/buffer.h"
+#include "order/signal.h"
 #include "queue/queue.h"
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 /* Work of weight HQI_OP_ISSUE goes to the stream. Other work waits until the stream's has ended. */
 typedef struct hqi_work {
@@ -19,7 +20,7 @@ typedef struct hqi_submission {
     hqi_work work;
     bool waits_for_turn;
     hqi_turn turn;
-    atomic_uint signal;
+    hqi_signal signal;
 } hqi_submission;
 
 /* These two serve any queue. On success, begin leaves it locked. */
@@ -28,7 +29,7 @@ hq_status hqi_submit_commit(hq_queue *queue, hqi_submission *submission);
 
 /* The same for a plain queue, without the detours. */
 static inline hq_status hqi_submit_begin_plain(hq_queue *queue, size_t size) {
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_threads_ready());
     hqi_lock_take(&queue->timeline.lock);
     const hq_status status = hqi_timeline_reserve(&queue->timeline, 1, size);
     if (HQI_UNLIKELY(status != HQ_OK))
@@ -42,5 +43,5 @@ static inline void hqi_submit_commit_plain(hq_queue *queue, const hqi_op_type *t
     const bool owner = hqi_timeline_activate(timeline);
     hqi_lock_give(&timeline->lock);
     if (owner)
-        hqi_pool_push(&timeline->job);
+        hqi_dispatch_job(&timeline->job);
 }

@@ -3,11 +3,10 @@
 #include "base/deadline.h"
 #include "base/settings.h"
 #include "base/spin.h"
-#include "order/drive.h"
-#include "thread/pool.h"
+#include "diagnostics/alarm.h"
+#include "diagnostics/bystanders.h"
+#include "stream/mark.h"
 #include "trace/trace.h"
-
-#include <hq/runtime.h>
 
 #include <inttypes.h>
 
@@ -30,19 +29,14 @@ uint64_t hqi_sync_deadline(hqi_sync *sync) {
     return sync->deadline;
 }
 
-/* One report serves all the syncs that were under way when it was printed. */
 static void raise_alarm(hqi_sync *sync) {
-    static _Atomic(uint64_t) printed_ns;
     sync->alarm = HQ_FOREVER;
-    uint64_t printed = atomic_load(&printed_ns);
-    if (printed > sync->started_ns ||
-        !atomic_compare_exchange_strong(&printed_ns, &printed, uv_hrtime()))
-        return;
-    flockfile(stderr);
-    fprintf(stderr, "hq: %s has lasted longer than HQ_HANG_SECONDS\n", sync->call);
-    hq_report(stderr);
-    funlockfile(stderr);
-    hqi_trace_flush(); /* a program that hangs is likely to be killed */
+    hqi_alarm_raise(sync->call, sync->started_ns);
+}
+
+void hqi_sync_check_alarm(hqi_sync *sync) {
+    if (hqi_time_left(sync->alarm) == 0)
+        raise_alarm(sync);
 }
 
 hq_status hqi_sync_timed_out(const hqi_sync *sync) {
@@ -61,6 +55,14 @@ hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point) {
                      sync->call, cause.subject.text);
 }
 
+/* If it is, the hang report shows what the sync waits for without hearing of the sync. */
+static bool is_on_a_queue(hqi_point point) {
+    const hqi_mark *mark = hqi_mark_of(point);
+    const hqi_source_kind kind = point.source->type->kind;
+    return mark ? mark->position.source != NULL
+                : kind == HQI_SOURCE_SPAN || kind == HQI_SOURCE_STAMP;
+}
+
 static hq_status await(hqi_sync *sync, const hqi_point *points, size_t count, size_t *index) {
     size_t own = 0;
     while (own < count && hqi_point_needs_this_thread(points[own]))
@@ -71,11 +73,17 @@ static hq_status await(hqi_sync *sync, const hqi_point *points, size_t count, si
     const hqi_await_mode mode = sync->busy ? HQI_AWAIT_BUSY : HQI_AWAIT_SLEEP;
     const uint64_t deadline = hqi_sync_deadline(sync);
     show_awaited(points[own]);
+    hqi_bystander bystander;
+    const bool listed = !is_on_a_queue(points[own]);
+    if (listed)
+        hqi_bystander_list(&bystander, sync->call, points[own]);
     hq_status status = hqi_await_any(points, count, mode, hqi_min(deadline, sync->alarm), index);
     if (status == HQ_OK && *index == count && sync->alarm < deadline) {
         raise_alarm(sync);
         status = hqi_await_any(points, count, mode, deadline, index);
     }
+    if (listed)
+        hqi_bystander_unlist(&bystander);
     show_awaited((hqi_point){0});
     return status == HQ_OK && *index == count ? hqi_sync_timed_out(sync) : status;
 }
@@ -98,16 +106,18 @@ hq_status hqi_sync_any(hqi_sync *sync, const hqi_point *points, size_t count, si
     return status;
 }
 
-void hqi_sync_signal(hqi_sync *sync, atomic_uint *word, hqi_point point) {
+void hqi_sync_signal(hqi_sync *sync, hqi_signal *signal, hqi_point point) {
+    if (hqi_top_frame)
+        hqi_point_hurry(point, HQI_HASTE_RUN_FIRST);
     hqi_spin spin = {0};
-    while (atomic_load(word) != HQI_SIGNAL_GIVEN && hqi_spin_briefly(&spin))
+    while (!hqi_signal_is_given(signal) && hqi_spin_briefly(&spin))
         continue;
     hqi_sync_deadline(sync);
     show_awaited(point);
-    hqi_await_signal(word, sync->alarm);
-    if (atomic_load(word) != HQI_SIGNAL_GIVEN) {
+    hqi_signal_await(signal, sync->alarm);
+    if (!hqi_signal_is_given(signal)) {
         raise_alarm(sync);
-        hqi_await_signal(word, HQ_FOREVER);
+        hqi_signal_await(signal, HQ_FOREVER);
     }
     show_awaited((hqi_point){0});
 }

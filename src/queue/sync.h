@@ -1,7 +1,9 @@
 /* A user's thread waits: the timeout, the check for waiting on oneself, the trace and the alarm. */
 #pragma once
 
+#include "dev/device.h"
 #include "order/await.h"
+#include "order/signal.h"
 
 /* One call by the user, which may wait several times. The last fields start as zeroes. */
 typedef struct hqi_sync {
@@ -32,10 +34,18 @@ static inline hq_status hqi_sync_and_release(hqi_sync *sync, hqi_point point) {
 }
 
 /* Waits without a timeout for a signal that comes before `point` completes. */
-void hqi_sync_signal(hqi_sync *sync, atomic_uint *word, hqi_point point);
+void hqi_sync_signal(hqi_sync *sync, hqi_signal *signal, hqi_point point);
 
 /* Starts the timeout, unless it runs already, and returns the deadline. */
 uint64_t hqi_sync_deadline(hqi_sync *sync);
+
+/* For a call that polls by itself: prints the hang report if it is time. */
+void hqi_sync_check_alarm(hqi_sync *sync);
+
+/* The kind of mark that suits it. The runtime's own sleep cannot be given a timeout. */
+static inline hqi_native_kind hqi_sync_native_kind(const hqi_sync *sync) {
+    return sync->timeout_ns == HQ_FOREVER ? HQI_NATIVE_SLEEPING : HQI_NATIVE_PLAIN;
+}
 
 hq_status hqi_sync_timed_out(const hqi_sync *sync);
 hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point);

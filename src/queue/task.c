@@ -4,9 +4,11 @@
 #include "queue/submit.h"
 #include "trace/trace.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-enum { MAX_ARGS_SIZE = 4096 };
+enum { MAX_ARGS_SIZE = 4096, MAX_EXCUSE = 255 };
 
 /* Three sizes of task, since a backlog's memory, and the cache traffic, go with the size. */
 typedef struct {
@@ -35,15 +37,39 @@ typedef struct {
 
 static const char running_task[] = "has run a task";
 
+int hq_task_fail(int code, const char *format, ...) {
+    hqi_frame *frame = hqi_top_frame;
+    if (!frame || !frame->timeline || !format)
+        return code;
+    char text[MAX_EXCUSE + 2];
+    va_list args;
+    va_start(args, format);
+    text[0] = '\0';
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const size_t length = hqi_utf8_prefix(text, MAX_EXCUSE);
+    free(frame->excuse);
+    frame->excuse = calloc(1, sizeof *frame->excuse + length + 1); /* or the code has to do */
+    if (frame->excuse) {
+        frame->excuse->code = code;
+        memcpy(frame->excuse->text, text, length);
+    }
+    return code;
+}
+
 /* Cold, so that its labels stay out of every task's stack frame. */
 __attribute__((cold, noinline)) static void fail_with_code(hq_queue *queue, const char *kind,
                                                            const char *name, int code) {
     if (hqi_forked())
         return;
-    const hqi_label what = name ? hqi_format("%s %s failed", kind, hqi_quote(name).text)
-                                : hqi_format("a %s failed", kind);
-    hqi_timeline_fail_with(&queue->timeline, HQ_ERR_TASK, code, what.text,
-                           hqi_format("it returned %d", code).text);
+    const hqi_excuse *excuse = hqi_top_frame->excuse;
+    char detail[MAX_EXCUSE + sizeof " (code -2147483648)"];
+    if (excuse && excuse->code == code)
+        snprintf(detail, sizeof detail, "%s (code %d)", excuse->text, code);
+    else
+        snprintf(detail, sizeof detail, "it returned %d", code);
+    hqi_timeline_fail_with(&queue->timeline, HQ_ERR_TASK, code,
+                           hqi_format("%s failed", hqi_work_label(kind, name).text).text, detail);
 }
 
 static void call(hq_queue *queue, hq_task_fn run, void *arg, const char *name) {
@@ -73,7 +99,7 @@ static void call_with_extras(hq_queue *queue, const hq_task *task) {
 }
 
 void hqi_task_run(hq_queue *queue, const hq_task *task) {
-    if (!hqi_queue_skips(queue)) {
+    if (!hqi_queue_skips(queue, "task", task->name)) {
         if (task->name)
             hqi_timeline_show_task(&queue->timeline, task->name);
         call_with_extras(queue, task);
@@ -92,7 +118,7 @@ static hqi_step step_call(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeu
     const call_op *self = (call_op *)op;
     if (HQI_UNLIKELY(queue->stream || hqi_tracing()))
         hqi_task_run(queue, &(hq_task){.run = self->run, .arg = self->arg});
-    else if (!hqi_queue_skips(queue))
+    else if (!hqi_queue_skips(queue, "task", NULL))
         call(queue, self->run, self->arg, NULL);
     return HQI_STEP_DONE;
 }
@@ -111,7 +137,8 @@ static hqi_step step_copying_task(hqi_timeline *timeline, hqi_op *op, hqi_wakeup
     return HQI_STEP_DONE;
 }
 
-static const hqi_op_type call_type = {sizeof(call_op), HQI_OP_HOST, running_task, step_call};
+static const hqi_op_type call_type = {sizeof(call_op), HQI_OP_HOST, running_task, step_call,
+                                      offsetof(call_op, run)};
 
 static void write_call(hq_queue *queue, hq_task_fn run, void *arg) {
     call_op *op = (call_op *)hqi_timeline_slot(&queue->timeline);
@@ -155,8 +182,10 @@ static void *copy_args(char *room, const void *args, size_t size) {
 }
 
 hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
-    static const hqi_op_type task_type = {sizeof(task_op), HQI_OP_HOST, running_task, step_task};
-    static const hqi_op_type copying_type = {0, HQI_OP_HOST, running_task, step_copying_task};
+    static const hqi_op_type task_type = {sizeof(task_op), HQI_OP_HOST, running_task, step_task,
+                                          offsetof(task_op, call.run)};
+    static const hqi_op_type copying_type = {0, HQI_OP_HOST, running_task, step_copying_task,
+                                             offsetof(copying_task_op, task.run)};
     HQI_REQUIRE(queue);
     HQI_TRY(hqi_task_check(task));
     hqi_work work = {.type = &task_type, .size = sizeof(task_op), .name = "task"};
@@ -189,7 +218,7 @@ static void launch(hq_queue *queue, const launch_op *op, void *stream) {
 static hqi_step step_host_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
-    if (!hqi_queue_skips(queue)) {
+    if (!hqi_queue_skips(queue, "launch", NULL)) {
         const uint64_t started_ns = hqi_queue_trace_start();
         launch(queue, (launch_op *)op, NULL);
         hqi_queue_trace_end(queue, started_ns, "launch");
@@ -201,7 +230,7 @@ static hqi_step step_device_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeu
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
     hqi_scope scope;
-    if (!hqi_queue_skips(queue) && enter_device(queue, &scope)) {
+    if (!hqi_queue_skips(queue, "launch", NULL) && enter_device(queue, &scope)) {
         launch(queue, (launch_op *)op, scope.site->stream);
         if (scope.table->stream_flush)
             hqi_queue_fail(queue, scope.table->stream_flush(scope.site), "a launch");
@@ -212,8 +241,9 @@ static hqi_step step_device_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeu
 
 hq_status hq_queue_launch(hq_queue *queue, hq_launch_fn fn, const void *args, size_t args_size) {
     static const char activity[] = "has run a launch function";
-    static const hqi_op_type on_host = {0, HQI_OP_HOST, activity, step_host_launch};
-    static const hqi_op_type on_device = {0, HQI_OP_ISSUE, activity, step_device_launch};
+    static const hqi_op_type on_host = {0, HQI_OP_HOST, activity, step_host_launch,
+                                        offsetof(launch_op, launch)};
+    static const hqi_op_type on_device = {0, HQI_OP_ISSUE, activity, step_device_launch, 0};
     HQI_REQUIRE(queue);
     HQI_REQUIRE(fn);
     HQI_TRY(check_args(args, args_size));

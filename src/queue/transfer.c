@@ -85,7 +85,7 @@ static hqi_step step_on_host(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
     const transfer *t = &((transfer_op *)op)->what;
-    if (hqi_queue_skips(queue))
+    if (hqi_queue_skips(queue, NULL, NULL))
         return end_transfer(t);
     const uint64_t started_ns = hqi_queue_trace_start();
     if (!is_all_on_host(t))
@@ -102,7 +102,7 @@ static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
     const transfer *t = &((transfer_op *)op)->what;
-    if (!hqi_queue_skips(queue))
+    if (!hqi_queue_skips(queue, NULL, NULL))
         hqi_queue_fail(queue, ask_runtime(queue, t, true), t->src ? "a copy" : "a fill");
     return end_transfer(t);
 }
@@ -116,8 +116,6 @@ static bool suits_async_copy(const hqi_stream *stream, const hq_buffer *buffer, 
 }
 
 static bool goes_on_stream(const hqi_stream *stream, const transfer *t) {
-    if (is_all_on_host(t))
-        return false;
     if (!t->src)
         return hqi_stream_table(stream)->fill_async != NULL;
     return !(stream->site.traits & HQ_BACKEND_NO_ASYNC_COPY) &&
@@ -127,12 +125,17 @@ static bool goes_on_stream(const hqi_stream *stream, const transfer *t) {
 
 static hq_status submit(hq_queue *queue, const transfer *t) {
     static const char activity[] = "has run a copy or fill";
-    static const hqi_op_type on_host = {sizeof(transfer_op), HQI_OP_HOST, activity, step_on_host};
+    static const hqi_op_type on_host = {sizeof(transfer_op), HQI_OP_HOST, activity, step_on_host,
+                                        0};
+    static const hqi_op_type in_vendor = {sizeof(transfer_op), HQI_OP_VENDOR, activity,
+                                          step_on_host, 0};
     static const hqi_op_type on_stream = {sizeof(transfer_op), HQI_OP_ISSUE, activity,
-                                          step_on_stream};
+                                          step_on_stream, 0};
     if (t->size == 0)
         return queue->blocking ? hq_queue_sync(queue, HQ_FOREVER) : hqi_check_process();
-    const hqi_work work = {.type = goes_on_stream(queue->stream, t) ? &on_stream : &on_host,
+    const hqi_work work = {.type = is_all_on_host(t)                  ? &on_host
+                                   : goes_on_stream(queue->stream, t) ? &on_stream
+                                                                      : &in_vendor,
                            .size = sizeof(transfer_op),
                            .name = t->src ? "copy" : "fill",
                            .uses = {t->dst, t->src}};
@@ -198,19 +201,27 @@ static hqi_step step_keep(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeu
 }
 
 hq_status hq_queue_keep(hq_queue *queue, hq_buffer *buffer) {
-    static const hqi_op_type type = {sizeof(keep_op), HQI_OP_LIGHT, NULL, step_keep};
+    static const hqi_op_type type = {sizeof(keep_op), HQI_OP_LIGHT, NULL, step_keep, 0};
     HQI_REQUIRE(queue);
     HQI_REQUIRE(buffer);
     HQI_TRY(hqi_queue_lock(queue));
     const bool on_stream = hqi_queue_needs_drain(queue);
     const hq_status status = hqi_queue_reserve(queue, !on_stream, sizeof(keep_op), on_stream);
+    hqi_mark *mark = NULL;
     if (status == HQ_OK && on_stream) {
-        hqi_buffer_use(buffer, hqi_queue_append_mark(queue, false, 0, NULL), 0);
+        mark = hqi_queue_append_mark(queue, HQI_NATIVE_PLAIN, 0, NULL);
+        hqi_source_retain(&mark->source);
         queue->last_mark_unused = true;
     } else if (status == HQ_OK) {
         ((keep_op *)hqi_timeline_slot(&queue->timeline))->buffer = hq_buffer_retain(buffer);
         hqi_timeline_append(&queue->timeline, &type, sizeof(keep_op));
     }
-    hqi_queue_unlock_and_issue(queue);
+    const hqi_duty duty = hqi_queue_unlock(queue);
+    if (mark) {
+        hqi_buffer_use(buffer, mark, 0);
+        hqi_source_release(&mark->source);
+    }
+    hqi_duty_drive(&duty);
+    hqi_duty_stay(&duty);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "dev/event_pool.h"
 #include "order/drive.h"
 #include "stream/observe.h"
+#include "stream/watcher.h"
 #include "trace/trace.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ static hqi_mark *owner(hqi_source *source) {
 static void destroy(hqi_source *source) {
     hqi_mark *mark = owner(source);
     if (mark->position.source)
-        hqi_event_pool_give(mark->stream->device, mark->timing, mark->native);
+        hqi_event_pool_give(mark->stream->device, mark->kind, mark->native);
     hqi_point_release(mark->position);
     hqi_stream_release(mark->stream);
     free(mark);
@@ -60,17 +61,25 @@ static void poll_source(hqi_source *source) {
 }
 
 static void demand_source(hqi_source *source) {
-    hqi_mark_demand(owner(source));
+    hqi_mark_demand(owner(source), HQI_HASTE_NONE);
+}
+
+static hqi_point hurry(hqi_point point, hqi_haste haste) {
+    hqi_mark *mark = owner(point.source);
+    if (haste & HQI_HASTE_POLL_HARD)
+        hqi_mark_demand(mark, haste);
+    return atomic_load(&mark->issued) ? (hqi_point){0} : hqi_point_retain(mark->position);
 }
 
 static void block_on_source(hqi_source *source) {
     hqi_mark_block(owner(source));
 }
 
-static const hqi_source_type mark_type = {.is_mark = true,
+static const hqi_source_type mark_type = {.kind = HQI_SOURCE_MARK,
                                           .destroy = destroy,
                                           .explain = explain,
                                           .needs_this_thread = needs_this_thread,
+                                          .hurry = hurry,
                                           .poll = poll_source,
                                           .demand = demand_source,
                                           .block = block_on_source};
@@ -86,15 +95,15 @@ hqi_mark *hqi_mark_create(hqi_stream *stream) {
 }
 
 /* Leaves `*event` NULL if there is none to be had, which is no error. */
-static hq_status record_native(hqi_stream *stream, bool timing, void **event) {
+static hq_status record_native(hqi_stream *stream, hqi_native_kind kind, void **event) {
     hqi_scope scope;
     HQI_TRY(hqi_scope_enter(&scope, stream->device, &stream->site));
     hq_status status = HQ_OK;
-    if (hqi_event_pool_take(stream->device, &stream->site, timing, event))
+    if (hqi_event_pool_take(stream->device, &stream->site, kind, event))
         status = scope.table->event_record(&stream->site, event);
     hqi_scope_leave(&scope);
     if (status != HQ_OK) {
-        hqi_event_pool_give(stream->device, timing, *event);
+        hqi_event_pool_give(stream->device, kind, *event);
         *event = NULL;
     }
     return status;
@@ -105,7 +114,7 @@ static void drop_anchor(hqi_stream *stream, uint32_t track) {
     stream->track = track;
     stream->anchor_ns = uv_hrtime();
     if (!(stream->site.traits & HQ_BACKEND_HOST_CLOCK))
-        record_native(stream, true, &stream->anchor);
+        record_native(stream, HQI_NATIVE_TIMING, &stream->anchor);
 }
 
 /* Under the lock. Returns an owned mark that is due a poll, or NULL. */
@@ -130,11 +139,15 @@ static void issue(hqi_timeline *timeline, hqi_mark *mark) {
     hqi_stream *stream = mark->stream;
     if (hqi_tracing() && !stream->track)
         drop_anchor(stream, timeline->track);
-    const hq_status status = record_native(stream, mark->timing, &mark->native);
+    const hq_status status = record_native(stream, mark->kind, &mark->native);
     if (status != HQ_OK)
         hqi_timeline_fail_with(timeline, status, hq_last_error_code(), "a record failed",
                                hq_last_error());
     hqi_source_fail(&mark->source, 0, timeline->span->failure);
+    /* The host's clock is only right if somebody is looking when the mark completes. Where events
+     * can run out, any timing mark may have to be compared with one that got none. */
+    mark->host_timed = (mark->kind & HQI_NATIVE_TIMING) &&
+                       (!hqi_mark_has_device_time(mark) || stream->site.max_events != SIZE_MAX);
     mark->waits = stream->waits;
     stream->waits = (hqi_points){0};
     stream->waits_to_prune = 0;
@@ -143,12 +156,11 @@ static void issue(hqi_timeline *timeline, hqi_mark *mark) {
     hqi_lock_take(&stream->lock);
     mark->held = true;
     hqi_mark *due = add_pending(stream, mark);
-    /* The host's clock is only right if somebody is looking when the mark completes. */
-    const bool wanted = mark->wanted || (mark->timing && !hqi_mark_has_device_time(mark));
+    const bool wanted = mark->wanted || mark->host_timed;
     hqi_lock_give(&stream->lock);
 
     if (wanted)
-        hqi_mark_demand(mark);
+        hqi_mark_demand(mark, hqi_mark_has_device_time(mark) ? HQI_HASTE_NONE : mark->timing_haste);
     if (due) {
         hqi_mark_poll(due);
         hqi_source_release(&due->source);
@@ -161,13 +173,13 @@ static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
         issue(timeline, mark);
     /* Without an event, only an idle stream shows that the mark has been passed. */
     if (!mark->native && !hqi_point_is_complete(hqi_mark_point(mark)))
-        return hqi_timeline_park(timeline, hqi_mark_point(mark), wakeups);
+        return hqi_timeline_park(timeline, hqi_mark_point(mark), HQI_HASTE_NONE, wakeups);
     hqi_source_release(&mark->source);
     return HQI_STEP_DONE;
 }
 
 void hqi_mark_append(hqi_timeline *timeline, hqi_mark *mark) {
-    static const hqi_op_type type = {sizeof(mark_op), HQI_OP_ISSUE, "has issued a record", step};
+    static const hqi_op_type type = {sizeof(mark_op), HQI_OP_ISSUE, "has issued a record", step, 0};
     mark->position = (hqi_point){hqi_source_retain(timeline->given_span), timeline->given + 1};
     hqi_source_retain(&mark->source);
     ((mark_op *)hqi_timeline_slot(timeline))->mark = mark;
@@ -181,7 +193,7 @@ hq_status hqi_mark_wrap(hq_device *device, void *native, bool timing, hqi_point 
     if (mark) {
         /* Not `held`: the user may destroy the event once hq's last reference to it is gone. */
         mark->native = native;
-        mark->timing = timing;
+        mark->kind = timing ? HQI_NATIVE_TIMING : HQI_NATIVE_PLAIN;
         mark->position.count = 1;
         add_pending(stream, mark);
         *out = hqi_mark_point(mark);

@@ -3,12 +3,31 @@
 enum { FEW_WAITS = 64 };
 
 bool hqi_mark_has_device_time(const hqi_mark *mark) {
-    return mark->timing && mark->native && !(mark->stream->site.traits & HQ_BACKEND_HOST_CLOCK);
+    return (mark->kind & HQI_NATIVE_TIMING) && mark->native &&
+           !(mark->stream->site.traits & HQ_BACKEND_HOST_CLOCK);
 }
 
 bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b) {
     return a && b && hqi_mark_has_device_time(a) && hqi_mark_has_device_time(b) &&
            a->stream->device == b->stream->device;
+}
+
+/* A blocking call cannot be called off, so it
+ * must not skip a mark that anyone could still ask for: one with a reference besides the list's. */
+hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block) {
+    hqi_lock_take(&stream->lock);
+    hqi_mark *mark = NULL;
+    if (hqi_progress_done(&stream->completed) < stream->wanted) {
+        /* A mark without an event takes such a call too, and is always the newest. */
+        will_block |= !stream->newest->native;
+        mark = stream->oldest;
+        while (!mark->wanted && !(will_block && atomic_load(&mark->source.refs) > 1))
+            mark = mark->next;
+        hqi_source_retain(&mark->source);
+    }
+    stream->watched = mark != NULL;
+    hqi_lock_give(&stream->lock);
+    return mark;
 }
 
 bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark) {

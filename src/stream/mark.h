@@ -3,25 +3,29 @@
 
 #include "stream/stream.h"
 
-/* Links a mark into the list of a buffer that must outlive it. */
-typedef struct hqi_use {
-    struct hqi_use *next;
+/* Links a mark into the tree of a buffer that must outlive it. */
+typedef struct hqi_lease {
+    struct hqi_lease *children[2];
     hqi_mark *mark;
-} hqi_use;
+} hqi_lease;
 
 struct hqi_mark {
     hqi_source source;
     hqi_stream *stream; /* owned */
     hqi_point position; /* owned: where on its queue's timeline; no source for a wrapped event */
     void *native;       /* NULL if none could be had; then the whole stream is awaited instead */
-    bool timing;
-    atomic_bool issued; /* publishes `native` and `issued_ns` */
-    uint64_t issued_ns; /* on the coarse clock */
-    const char *traced; /* names the work since the previous mark, while tracing */
-    hqi_use uses[2];
+    hqi_native_kind kind;
+    hqi_haste timing_haste; /* of its event, for when the host has to time it */
+    bool host_timed;        /* watched from its issue on, so that `ended_ns` is when it ended */
+    atomic_bool issued;     /* publishes `native` and `issued_ns` */
+    uint64_t issued_ns;     /* on the coarse clock */
+    const char *traced;     /* names the work since the previous mark, while tracing */
+    hqi_lease leases[2];
+    hqi_mark *next_dropped; /* under its queue's lock */
 
     /* Under the stream's lock once issued. */
     bool wanted;
+    bool polled_hard;
     bool held; /* the pending list has a reference */
     hqi_mark *next;
     hqi_points waits; /* native waits before it: their failures are its own */
@@ -34,8 +38,9 @@ static inline hqi_point hqi_mark_point(hqi_mark *mark) {
 
 /* NULL if the point is not a mark's. */
 static inline hqi_mark *hqi_mark_of(hqi_point point) {
-    return point.source && point.source->type->is_mark ? HQI_OWNER(point.source, hqi_mark, source)
-                                                       : NULL;
+    return point.source && point.source->type->kind == HQI_SOURCE_MARK
+               ? HQI_OWNER(point.source, hqi_mark, source)
+               : NULL;
 }
 
 /* Whether the device's clock times it. It must be issued. */
@@ -43,6 +48,9 @@ bool hqi_mark_has_device_time(const hqi_mark *mark);
 
 /* Whether both are timed by the clock of one device. They must be complete. */
 bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b);
+
+/* The owned mark for a watcher to ask about next; NULL ends the watch. */
+hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block);
 
 /* Whether the vendor could make this stream wait for that mark. */
 bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);

@@ -2,6 +2,8 @@
 
 #include "trace/trace.h"
 
+enum { LOOK_AHEAD = 128 };
+
 static hqi_mark *mark_at(hqi_point point) {
     return HQI_OWNER(point.source, hqi_mark, source);
 }
@@ -21,6 +23,9 @@ static hq_status ask_runtime(const hqi_mark *mark, bool may_block) {
         HQI_CALL(status, stream->device, event_sync, &stream->site, mark->native);
     else if (mark->native && table->event_query)
         HQI_CALL(status, stream->device, event_query, &stream->site, mark->native);
+    if (status == HQ_ERR_UNSUPPORTED && may_block && mark->native && table->event_sync &&
+        !hqi_stream_can_block(stream))
+        HQI_CALL(status, stream->device, event_sync, &stream->site, mark->native);
     return status;
 }
 
@@ -64,7 +69,7 @@ static uint64_t traced_time(const hqi_mark *mark) {
     hqi_stream *stream = mark->stream;
     hq_status status = HQ_ERR_UNSUPPORTED;
     double milliseconds = 0;
-    if (stream->anchor && mark->timing && mark->native)
+    if (stream->anchor && (mark->kind & HQI_NATIVE_TIMING) && mark->native)
         HQI_CALL(status, stream->device, event_elapsed, &stream->site, stream->anchor, mark->native,
                  &milliseconds);
     if (status != HQ_OK || milliseconds < 0)
@@ -76,7 +81,7 @@ static uint64_t traced_time(const hqi_mark *mark) {
 static void trace_up_to(const hqi_mark *last) {
     hqi_stream *stream = last->stream;
     for (const hqi_mark *mark = first_unseen(stream);; mark = mark->next) {
-        if (mark->timing) {
+        if (mark->kind & HQI_NATIVE_TIMING) {
             const uint64_t time = traced_time(mark);
             if (mark->traced)
                 hqi_trace_add(
@@ -114,7 +119,7 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
         if (status == HQ_NOT_READY) {
             outcome = HQI_STILL_RUNNING;
         } else if (status == HQ_ERR_UNSUPPORTED && !may_block) {
-            outcome = HQI_NEEDS_WATCHER;
+            outcome = HQI_NEEDS_BLOCKING;
         } else {
             if (stream->track)
                 trace_up_to(mark);
@@ -136,16 +141,20 @@ static hqi_mark *pass_waits(hqi_mark *mark) {
     return NULL;
 }
 
-/* Under the lock. Asking about the latest awaited mark of a stream answers for the earlier ones. */
-static hqi_mark *latest_of_same_stream(const hqi_stream *stream, hqi_mark *source) {
-    for (const hqi_mark *mark = stream->oldest; mark && is_seen(mark); mark = mark->next) {
-        for (size_t i = mark->waits_passed; i < mark->waits.count; i++) {
+/* Under the lock. Asking about a later awaited mark of a stream answers for the earlier ones. The
+ * search is short, as the hub of a barrier has waited for thousands of different streams. */
+static hqi_mark *later_of_same_stream(const hqi_stream *stream, hqi_mark *blocker) {
+    size_t left = LOOK_AHEAD;
+    for (const hqi_mark *mark = stream->oldest; left > 0 && mark && is_seen(mark);
+         mark = mark->next) {
+        left--;
+        for (size_t i = mark->waits_passed; left > 0 && i < mark->waits.count; i++, left--) {
             hqi_mark *other = mark_at(mark->waits.items[i]);
-            if (other->stream == source->stream && other->position.count > source->position.count)
-                source = other;
+            if (other->stream == blocker->stream && other->position.count > blocker->position.count)
+                blocker = other;
         }
     }
-    return source;
+    return blocker;
 }
 
 /* Under the lock. Takes the oldest mark off the list with its final status. */
@@ -176,7 +185,7 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
         complete_oldest(stream, now);
     }
     if (blocker && !is_seen(blocker))
-        blocker = latest_of_same_stream(stream, blocker);
+        blocker = later_of_same_stream(stream, blocker);
     if (blocker)
         hqi_source_retain(&blocker->source);
     if (last) {
@@ -194,21 +203,33 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
     return blocker;
 }
 
+static bool is_complete(hqi_mark *mark) {
+    return hqi_point_is_complete(hqi_mark_point(mark));
+}
+
+/* Each blocker was issued before the mark that it blocks, so this walk ends. It keeps its own
+ * stack, as the chain of waits can be of any length. Without memory for that, it finds its way back
+ * by starting again. */
 hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups) {
     hqi_outcome outcome = see(mark, may_block);
-    /* Each blocker was issued before the mark that it blocks, so this walk ends. It is a loop, as
-     * two streams can have waited for each other any number of times. */
-    hqi_mark *blocker = NULL;
-    while (outcome == HQI_SETTLED &&
-           hqi_progress_done(&mark->stream->completed) < mark->position.count) {
-        hqi_mark *next = complete_seen(blocker ? blocker->stream : mark->stream, wakeups);
-        if (blocker)
-            hqi_source_release(&blocker->source);
-        blocker = next;
-        if (blocker && see(blocker, may_block) != HQI_SETTLED)
-            outcome = HQI_NEEDS_WATCHER;
+    hqi_points way_back = {0};
+    hqi_mark *current = NULL; /* owned; NULL stands for `mark` */
+    while (outcome == HQI_SETTLED && !is_complete(mark)) {
+        hqi_mark *next = complete_seen((current ? current : mark)->stream, wakeups);
+        if (next && is_complete(current ? current : mark)) { /* it blocks only a later mark */
+            hqi_source_release(&next->source);
+            next = NULL;
+        }
+        if (current && next && hqi_points_reserve(&way_back, 1))
+            way_back.items[way_back.count++] = hqi_mark_point(current);
+        else if (current)
+            hqi_source_release(&current->source);
+        current = next || way_back.count == 0 ? next : mark_at(way_back.items[--way_back.count]);
+        if (next)
+            outcome = see(next, may_block);
     }
-    if (blocker)
-        hqi_source_release(&blocker->source);
+    if (current)
+        hqi_source_release(&current->source);
+    hqi_points_clear(&way_back);
     return outcome;
 }

@@ -8,7 +8,7 @@
 typedef enum hqi_outcome {
     HQI_SETTLED,
     HQI_STILL_RUNNING,
-    HQI_NEEDS_WATCHER /* the answer takes a call that may block */
+    HQI_NEEDS_BLOCKING /* the answer takes a call that may block */
 } hqi_outcome;
 
 /* Takes both steps for an issued mark, and for all before it. */

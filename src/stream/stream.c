@@ -1,8 +1,9 @@
 #include "stream/stream.h"
 
 #include "dev/event_pool.h"
+#include "dev/janitor.h"
 #include "dev/opening.h"
-#include "thread/pool.h"
+#include "thread/venues.h"
 
 #include <stdlib.h>
 
@@ -23,7 +24,7 @@ static hq_status open_native(hqi_stream *stream, hqi_stream_origin origin, void 
 
 hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *wrapped,
                             hqi_stream **out) {
-    HQI_TRY(hqi_pool_ready());
+    HQI_TRY(hqi_threads_ready());
     HQI_TRY(hqi_device_use(device));
     hqi_stream *stream = malloc(sizeof *stream);
     if (!stream) {
@@ -41,9 +42,10 @@ hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *w
     return status;
 }
 
-static hqi_job *destroy(hqi_job *job) {
+static void destroy(hqi_job *job, hqi_list *released) {
+    (void)released;
     hqi_stream *stream = HQI_OWNER(job, hqi_stream, job);
-    hqi_event_pool_give(stream->device, true, stream->anchor);
+    hqi_event_pool_give(stream->device, HQI_NATIVE_TIMING, stream->anchor);
     if (stream->owned)
         HQI_CALL_VOID(stream->device, stream_destroy, &stream->site);
     hqi_points_clear(&stream->waits);
@@ -51,7 +53,6 @@ static hqi_job *destroy(hqi_job *job) {
     hqi_device_unuse(stream->device);
     uv_mutex_destroy(&stream->observer);
     free(stream);
-    return NULL;
 }
 
 void hqi_stream_release(hqi_stream *stream) {
@@ -59,9 +60,20 @@ void hqi_stream_release(hqi_stream *stream) {
         return;
     stream->job = (hqi_job){.run = destroy};
     if (stream->owned)
-        hqi_pool_push(&stream->job); /* the vendor's call may block */
+        hqi_janitor_add(stream->device, &stream->job);
     else
-        destroy(&stream->job);
+        destroy(&stream->job, NULL);
+}
+
+void hqi_stream_begin_watch(hqi_stream *stream) {
+    hqi_refs_add(&stream->refs, 1);
+    atomic_fetch_add(&stream->device->watched_streams, 1);
+}
+
+void hqi_stream_end_watch(hqi_stream *stream) {
+    hq_device *device = stream->device;
+    hqi_stream_release(stream);
+    atomic_fetch_sub(&device->watched_streams, 1);
 }
 
 hq_status hqi_stream_check(hqi_stream *stream) {

@@ -18,15 +18,15 @@ typedef struct hqi_stream {
     hq_backend_site site;
     bool owned;
     hqi_progress completed;
-    hqi_job job; /* the watcher, and in the end the one that destroys the native stream */
+    hqi_job job; /* its watcher's, and in the end the one that destroys the native stream */
+    uint64_t fresh_until_ns; /* the poller's */
 
     hqi_points waits;      /* the issuer's: marks awaited natively since the last own mark */
     size_t waits_to_prune; /* the issuer's */
 
     /* Held while the runtime is asked, so that a fault which it reports once is not lost. */
     uv_mutex_t observer;
-    _Atomic(uint64_t)
-        seen; /* the runtime has ended the marks up to here; written by the observer */
+    _Atomic(uint64_t) seen; /* the runtime has ended the marks up to here */
 
     hqi_lock lock;
     hqi_mark *oldest; /* under lock, like the next five: issued, not complete */
@@ -35,7 +35,7 @@ typedef struct hqi_stream {
     size_t pending_to_poll;
     uint64_t wanted; /* the latest issued mark that somebody sleeps on */
     bool watched;
-    atomic_uint demands;          /* futex; changes when the watcher has something new to look at */
+    _Atomic(uint64_t) hard_until; /* written under lock: the latest mark to poll without a pause */
     _Atomic(hqi_failure *) fault; /* owned; set under lock, cleared by the issuer in a drain */
 
     /* While tracing; the observer's. */
@@ -66,6 +66,10 @@ static inline bool hqi_stream_can_block(const hqi_stream *stream) {
     return !table->event_query ||
            (table->event_sync && !(stream->site.traits & HQ_BACKEND_SYNC_SPINS));
 }
+
+/* A watch has a reference to the stream. hqi_stream_next_wanted says when to end it. */
+void hqi_stream_begin_watch(hqi_stream *stream);
+void hqi_stream_end_watch(hqi_stream *stream);
 
 /* Whether a shared stream can take work now. */
 hq_status hqi_stream_check(hqi_stream *stream);

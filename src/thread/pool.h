@@ -1,54 +1,87 @@
-/* The worker threads that all queues share. */
+/* A pool is a fixed number of seats, and a crew whose threads sit on them.
+ *
+ * A worker is *searching* if it will look at every seat's jobs before it runs anything or sleeps.
+ * One rule keeps wake-ups from being lost: while a job waits, somebody is searching, or every seat
+ * is taken and the monitor is on patrol. A pusher counts its job and then reads `searching` and
+ * `empty_count`. A worker changes those and then reads the counts. All of it is sequentially
+ * consistent, so one of them sees the other and calls hqi_pool_notify. tests/model/pool.pml checks
+ * this. */
 #pragma once
 
-#include "base/process.h"
-#include "thread/job.h"
+#include "thread/crew.h"
+#include "thread/seat.h"
 
-hq_status hqi_pool_start(void);
+/* With more jobs than this under way without a seat, only awaited jobs are started. */
+enum { HQI_MAX_BLOCKED = 1024 };
 
-/* Call before accepting work: afterwards a pushed job is sure to run. */
-static inline hq_status hqi_pool_ready(void) {
-    /* Relaxed: a hint. A push to a stopped pool starts it too, but cannot report a failure. */
-    if (HQI_UNLIKELY(atomic_load_explicit(&hqi_process, memory_order_relaxed) !=
-                     HQI_THREADS_RUNNING))
-        return hqi_pool_start();
-    return HQ_OK;
+/* What the monitor remembers of one count between two looks. */
+typedef struct hqi_standstill {
+    unsigned count;
+    uint64_t since_ns; /* it has not moved, although jobs were waiting; 0 if none were */
+} hqi_standstill;
+
+struct hqi_pool {
+    hqi_venue venue;
+    hqi_seat *seats;
+    unsigned size;
+    unsigned max_spinning;
+    uint64_t
+        patience_ns; /* with no step ending for this long, a worker that is awake is replaced */
+    hqi_priority_counts priority;
+    atomic_uint blocked; /* jobs under way whose thread has no seat */
+
+    _Alignas(HQI_CACHE_LINE) atomic_uint searching;
+    atomic_uint empty_count; /* written under lock */
+    hqi_lock lock;
+    hqi_list empty_seats; /* under lock */
+
+    _Alignas(HQI_CACHE_LINE) hqi_patrol patrol;
+    hqi_standstill steps; /* the monitor's, like `lanes` */
+    hqi_standstill lanes[HQI_LANES];
+
+    _Alignas(HQI_CACHE_LINE) hqi_crew crew;
+};
+
+/* A thread that is in the middle of a job asks for a seat. The request waits like an awaited job.
+ */
+typedef struct hqi_seat_request {
+    hqi_job job;         /* has no function */
+    hqi_seat *seat;      /* published by `granted` */
+    atomic_uint granted; /* futex */
+} hqi_seat_request;
+
+/* On zeroed memory. `work` is what a thread does on a seat; it starts out searching. */
+void hqi_pool_init(hqi_pool *pool, hqi_venue venue, unsigned size, hqi_job_fn work);
+
+/* Everything below is called with no lock held. */
+
+/* Moves over the first job of the list, and those that follow it with the same venue. A worker
+ * passes its own seat, and any other thread NULL. */
+void hqi_pool_push(hqi_pool *pool, hqi_seat *own, hqi_list *jobs);
+
+/* Sees to it that `count` workers are searching, as far as there are seats for them. */
+void hqi_pool_notify(hqi_pool *pool, unsigned count);
+
+/* How many jobs wait in the lane, at all seats. */
+unsigned hqi_pool_count(const hqi_pool *pool, hqi_lane lane);
+
+static inline bool hqi_pool_is_at_limit(const hqi_pool *pool) {
+    return atomic_load(&pool->blocked) > HQI_MAX_BLOCKED;
 }
 
-/* Lets the workers run out of jobs and joins them. False if the deadline came first. */
-bool hqi_pool_stop(uint64_t deadline);
+/* Whether a job waits that a worker may start. */
+bool hqi_pool_has_work(const hqi_pool *pool);
 
-/* Hands the jobs over and empties the batch. Call with no lock held. */
-void hqi_pool_push_batch(hqi_batch *batch);
-void hqi_pool_push(hqi_job *job);
+void hqi_pool_end_search(hqi_pool *pool);
 
-/* For a job that is about to return: going straight on to one saves waking another worker. */
-hqi_job *hqi_pool_push_all_but_one(hqi_batch *batch);
+/* The caller gives up a seat that it holds. If it is searching, it stops afterwards. */
+void hqi_pool_vacate(hqi_seat *seat);
 
-/* Bracket a wait, so that another worker takes over at once. They do nothing on other threads. */
-void hqi_pool_block(void);
-void hqi_pool_unblock(void);
+/* The caller passes a seat that it holds to the thread that made the request. */
+void hqi_pool_grant(hqi_seat *seat, hqi_job *request);
 
-bool hqi_pool_owns_this_thread(void);
+/* A job that was counted as blocked has ended, or has a seat again. */
+void hqi_pool_unblock(hqi_pool *pool);
 
-/* The rest is for a job that runs many short steps. */
-typedef struct hqi_worker hqi_worker;
-hqi_worker *hqi_pool_this_worker(void);
-
-/* Counts one step; true if other jobs are owed this worker. */
-bool hqi_worker_should_yield(hqi_worker *worker, bool urgent);
-
-/* Makes the worker the pool's one spinner, so that it may poll for more of its own steps. False if
- * it is needed elsewhere. It must stop once hqi_pool_has_jobs. */
-bool hqi_worker_begin_spin(hqi_worker *worker);
-
-/* For the spinner, before it polls. See pace.h. */
-void hqi_worker_stand_back(hqi_worker *worker);
-
-/* Must precede the next step. A job that returns instead may stay the spinner. */
-void hqi_worker_end_spin(hqi_worker *worker);
-
-/* Sends the worker to sleep without another spin once its job has returned. */
-void hqi_worker_spun_in_vain(hqi_worker *worker);
-
-bool hqi_pool_has_jobs(void);
+/* Moves the job to the awaited lane: now if it waits at a seat, or else when it next does. */
+void hqi_pool_promote(hqi_job *job);

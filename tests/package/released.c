@@ -187,6 +187,17 @@ CALL(void, hq_loop_detach, hq_loop *);
 CALL(hq_status, hq_loop_on_complete, hq_loop *, hq_event *, hq_callback, void *);
 CALL(hq_status, hq_loop_submit, hq_loop *, hq_queue *, const hq_task *);
 
+/* --- 1.1 --- */
+
+VALUE(HQ_QUEUE_COMPUTE, 4);
+VALUE(HQ_QUEUE_IO, 8);
+
+MEMBER(hq_backend, event_create_sleeping, 224,
+       hq_status (*)(const hq_backend_site *, bool, void **));
+
+CALL(int, hq_task_fail, int, const char *, ...);
+CALL(unsigned, hq_worker_count, void);
+
 int main(void) {
     return released_hq_version()[0] != '1';
 }

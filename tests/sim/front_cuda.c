@@ -132,6 +132,15 @@ CUresult cuEventQuery(CUevent event) {
     return (CUresult)gpu_event_query(event);
 }
 
+CUresult cuEventSynchronize(CUevent event) {
+    SIM_REQUIRE(sim_event_of(event)->sleeps, "a synchronise that would spin");
+    const int result = begin_unsafe(SIM_CALL_OTHER, NULL);
+    if (result != SUCCESS)
+        return (CUresult)result;
+    sim_event_sync_for(event, UINT64_MAX);
+    return (CUresult)sticky_fault();
+}
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
     return (CUresult)gpu_event_elapsed(milliseconds, start, stop);
 }

@@ -15,7 +15,7 @@ enum {
     CAPTURE_UNSUPPORTED = 900,
     UNKNOWN = 999
 };
-enum { RELAXED = 2, NO_TIMING = 2 };
+enum { RELAXED = 2, BLOCKING_SYNC = 1, NO_TIMING = 2 };
 
 static atomic_bool initialised;
 static _Thread_local int capture_mode;
@@ -120,6 +120,7 @@ static int gpu_event_create(void **event, unsigned flags) {
     GPU_TRY(begin(SIM_CALL_EVENT_CREATE));
     SIM_REQUIRE(flags <= 3, "unexpected event flags");
     *event = sim_event_create(context(), !(flags & NO_TIMING));
+    sim_event_of(*event)->sleeps = flags & BLOCKING_SYNC;
     return SUCCESS;
 }
 

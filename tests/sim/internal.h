@@ -46,6 +46,7 @@ struct sim_event {
     size_t references; /* its handle and its record */
     sim_context *context;
     bool timing;
+    bool sleeps;        /* CUDA: a synchronise does not spin */
     sim_stream *stream; /* of the last record */
     uint64_t position;
     uint64_t time_ns;

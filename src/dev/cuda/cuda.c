@@ -32,6 +32,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
     X(event_destroy, cuEventDestroy, HQI_NEEDED)                                                   \
     X(event_record, cuEventRecord, HQI_NEEDED)                                                     \
     X(event_query, cuEventQuery, HQI_NEEDED)                                                       \
+    X(event_sync, cuEventSynchronize, HQI_NEEDED)                                                  \
     X(event_elapsed, cuEventElapsedTime, HQI_NEEDED)                                               \
     X(device_alloc, cuMemAlloc, HQI_NEEDED)                                                        \
     X(device_free, cuMemFree, HQI_NEEDED)                                                          \
@@ -92,7 +93,7 @@ static hq_status open_device(hq_backend_site *site) {
     HQI_TRY(check(api.device_get(&device, (int)site->index), "finding the device"));
     HQI_TRY(check(api.context_retain(&context, device), "retaining the primary context"));
     site->context = context;
-    site->traits = HQ_BACKEND_CROSS_DEVICE_WAIT;
+    site->traits = HQ_BACKEND_CROSS_DEVICE_WAIT | HQ_BACKEND_SYNC_SPINS;
     return HQ_OK;
 }
 
@@ -129,6 +130,21 @@ static hq_status stream_adopt(hq_backend_site *site) {
     return HQ_OK;
 }
 
-const hq_backend hqi_cuda_backend = {GPU_TABLE_ENTRIES,     .open = open_device,
-                                     .close = close_device, .enter = enter,
-                                     .leave = leave,        .stream_adopt = stream_adopt};
+/* The driver's wait spins, unless the event was made with this flag. */
+static hq_status event_create_sleeping(const hq_backend_site *site, bool timing, void **event) {
+    (void)site;
+    return create_event(CU_EVENT_BLOCKING_SYNC, timing, event);
+}
+
+static hq_status event_sync(const hq_backend_site *site, void *event) {
+    (void)site;
+    CUresult result;
+    BESIDE_CAPTURE(result, api.event_sync(event));
+    return check(result, "waiting for an event");
+}
+
+const hq_backend hqi_cuda_backend = {
+    GPU_TABLE_ENTRIES,        .event_create_sleeping = event_create_sleeping,
+    .event_sync = event_sync, .open = open_device,
+    .close = close_device,    .enter = enter,
+    .leave = leave,           .stream_adopt = stream_adopt};

@@ -9,8 +9,8 @@
  *   check         turns a result into a status
  *   enqueue_copy  one asynchronous copy
  *
- * There is no `event_sync`. The vendors' call spins unless the event was made otherwise, and one
- * holds the event's lock meanwhile, which would block every query and stream wait on it. */
+ * There is no `event_sync` here. One vendor's call holds the event's lock meanwhile, which would
+ * block every query and stream wait on it. */
 #pragma once
 
 #include "base/error.h"
@@ -109,13 +109,17 @@ static hq_status stream_wait(const hq_backend_site *site, void *event) {
     return check(api.stream_wait(site->stream, event, 0), "making the stream wait");
 }
 
-static hq_status event_create(const hq_backend_site *site, bool timing, void **event) {
-    (void)site;
+static hq_status create_event(unsigned flags, bool timing, void **event) {
     gpu_event created = NULL;
-    HQI_TRY(
-        check(api.event_create(&created, timing ? 0 : GPU_EVENT_NO_TIMING), "creating an event"));
+    HQI_TRY(check(api.event_create(&created, timing ? flags : flags | GPU_EVENT_NO_TIMING),
+                  "creating an event"));
     *event = created;
     return HQ_OK;
+}
+
+static hq_status event_create(const hq_backend_site *site, bool timing, void **event) {
+    (void)site;
+    return create_event(0, timing, event);
 }
 
 static void event_destroy(const hq_backend_site *site, void *event) {

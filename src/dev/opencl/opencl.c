@@ -1,6 +1,7 @@
 /* OpenCL 1.2 and later: a context per device, in-order queues, and a marker for each record.
  *
  * Every enqueue is flushed, since nothing need start before that. */
+#include "dev/cpu/cpu.h"
 #include "dev/library.h"
 
 #define CL_TARGET_OPENCL_VERSION 200
@@ -8,6 +9,7 @@
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 #define CALLS(X)                                                                                   \
@@ -238,8 +240,13 @@ static hq_status event_elapsed(const hq_backend_site *site, void *start, void *s
     return check(result, "reading an event's time");
 }
 
-/* Pinned memory is a buffer in host memory that stays mapped. */
+/* Pinned memory is a buffer in host memory that stays mapped. A device that takes pageable memory
+ * just as well gets that, since mapping would wait for a core that runs no kernel. */
 static hq_status memory_alloc(const hq_backend_site *site, size_t size, hq_backend_memory *memory) {
+    if (memory->host && (site->traits & HQ_BACKEND_PAGEABLE_ASYNC)) {
+        memory->native = hqi_cpu_alloc(size);
+        return check(memory->native ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "allocating");
+    }
     const cl_mem_flags flags = CL_MEM_READ_WRITE | (memory->host ? CL_MEM_ALLOC_HOST_PTR : 0);
     cl_int result = CL_SUCCESS;
     memory->native = memory->owner = api.buffer_create(site->context, flags, size, NULL, &result);
@@ -253,6 +260,10 @@ static hq_status memory_alloc(const hq_backend_site *site, size_t size, hq_backe
 }
 
 static void memory_free(const hq_backend_site *site, const hq_backend_memory *memory) {
+    if (!memory->owner) {
+        free(memory->native);
+        return;
+    }
     if (memory->host) {
         api.unmap(mapping_queues[site->index], memory->owner, memory->native, 0, NULL, NULL);
         api.finish(mapping_queues[site->index]);

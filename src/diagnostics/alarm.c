@@ -1,0 +1,37 @@
+#include "diagnostics/alarm.h"
+
+#include "thread/venues.h"
+#include "trace/trace.h"
+
+#include <hq/runtime.h>
+
+#include <uv.h>
+
+static atomic_bool flush_is_due;
+
+static void flush_trace(hqi_job *job, hqi_list *released) {
+    (void)job;
+    (void)released;
+    atomic_store(&flush_is_due, false);
+    hqi_trace_flush();
+}
+
+/* A program that hangs is likely to be killed. Another thread writes the file, as that can take
+ * seconds and the sync has a timeout to keep. */
+static void save_trace(void) {
+    static hqi_job job = {.run = flush_trace, .venue = HQI_VENUE_SERVICE};
+    if (hqi_tracing() && hqi_threads_ready() == HQ_OK && !atomic_exchange(&flush_is_due, true))
+        hqi_dispatch_job(&job);
+}
+
+void hqi_alarm_raise(const char *call, uint64_t started_ns) {
+    static _Atomic(uint64_t) printed_ns;
+    uint64_t printed = atomic_load(&printed_ns);
+    if (printed > started_ns || !atomic_compare_exchange_strong(&printed_ns, &printed, uv_hrtime()))
+        return;
+    flockfile(stderr);
+    fprintf(stderr, "hq: %s has lasted longer than HQ_HANG_SECONDS\n", call);
+    hq_report(stderr);
+    funlockfile(stderr);
+    save_trace();
+}

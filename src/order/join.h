@@ -1,0 +1,8 @@
+/* A join is a promise that completes itself once all its inputs have. It waits for one input at a
+ * time and needs no thread. */
+#pragma once
+
+#include "order/point.h"
+
+/* Makes an owned point. Takes the inputs over, also on error. */
+hq_status hqi_join_create(hqi_points *inputs, hqi_point *point);

@@ -1,0 +1,28 @@
+#include "queue/queue.h"
+
+#include "diagnostics/skips.h"
+
+hqi_label hqi_work_label(const char *kind, const char *name) {
+    return name ? hqi_format("%s %s", kind, hqi_quote(name).text) : hqi_format("a %s", kind);
+}
+
+/* Cold, so that its labels stay out of the stack frame of every step. */
+__attribute__((cold, noinline)) static void note_skip(hq_queue *queue, const char *kind,
+                                                      const char *name) {
+    hqi_timeline *timeline = &queue->timeline;
+    timeline->skip_noted = true;
+    hqi_skips_note(hqi_timeline_label(timeline), hqi_work_label(kind, name),
+                   timeline->span->failure);
+}
+
+bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name) {
+    hqi_timeline *timeline = &queue->timeline;
+    if (hqi_exiting() && !timeline->failed)
+        hqi_timeline_fail_with(timeline, HQ_ERR_CANCELLED, 0, "work was dropped",
+                               "the process is exiting");
+    if (queue->stream)
+        hqi_timeline_fail(timeline, atomic_load(&queue->stream->fault));
+    if (timeline->failed && kind && !timeline->skip_noted)
+        note_skip(queue, kind, name);
+    return timeline->failed;
+}

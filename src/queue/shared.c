@@ -1,0 +1,140 @@
+#include "queue/shared.h"
+
+#include <stdlib.h>
+
+#define GRACE_IF_IDLE_NS (100 * HQI_MILLISECOND)
+#define GRACE_IF_UNKNOWN_NS HQI_MILLISECOND
+
+/* A queue at one moment. */
+typedef struct {
+    hq_queue *shared;     /* NULL if it is not */
+    hqi_point given;      /* owned; keeps the queue's memory alive */
+    hqi_point known_tail; /* owned */
+} glimpse;
+
+void hqi_shared_count(hq_queue *queue) {
+    atomic_fetch_add(&queue->device->shared_queues, 1);
+}
+
+void hqi_shared_release(hq_queue *queue) {
+    hq_device *device = queue->device;
+    if (!atomic_load(&queue->shared) || hqi_backend_is_inherited(device->backend))
+        return;
+    uv_mutex_lock(&device->vetting);
+    if (!queue->releasing)
+        atomic_fetch_sub(&device->shared_queues, 1);
+    queue->releasing = true;
+    atomic_store(&queue->unmarkable, hqi_stream_check(queue->stream) != HQ_OK);
+    uv_mutex_unlock(&device->vetting);
+}
+
+hq_status hqi_shared_check(hq_queue *queue) {
+    const hq_status status = atomic_load(&queue->shared) ? hqi_stream_check(queue->stream) : HQ_OK;
+    if (status != HQ_OK)
+        return hq_backend_fail(status, hq_last_error_code(), "%s: %s",
+                               hqi_timeline_label(&queue->timeline).text, hq_last_error());
+    return HQ_OK;
+}
+
+hq_status hqi_shared_refuse_to_stay(hq_queue *queue) {
+    return HQI_ERROR(HQ_ERR_DEADLOCK,
+                     "the shared %s can hold nothing back, and the call would wait for ever: this "
+                     "thread has to return from its task, or run the loop that has one, first",
+                     hqi_timeline_label(&queue->timeline).text);
+}
+
+hq_status hqi_shared_admit(hq_queue *queue, hqi_point awaited) {
+    if (!atomic_load(&queue->shared))
+        return HQ_OK;
+    if (hqi_timeline_needs_this_thread(&queue->timeline, UINT64_MAX) ||
+        hqi_point_needs_this_thread(awaited))
+        return hqi_shared_refuse_to_stay(queue);
+    return hqi_shared_check(queue);
+}
+
+static glimpse take_glimpse(hq_queue *queue, bool shared) {
+    hqi_lock_take(&queue->timeline.lock);
+    const glimpse taken = {shared ? queue : NULL,
+                           hqi_point_retain(hqi_timeline_now(&queue->timeline)),
+                           hqi_point_retain(hqi_queue_known_tail(queue))};
+    hqi_lock_give(&queue->timeline.lock);
+    return taken;
+}
+
+static void drop_glimpse(const glimpse *taken) {
+    hqi_point_release(taken->known_tail);
+    hqi_point_release(taken->given);
+}
+
+static hq_status probe(const glimpse *taken, uint64_t *grace_ns) {
+    if (!hqi_point_is_complete(taken->given))
+        return HQ_NOT_READY;
+    HQI_TRY(hqi_shared_check(taken->shared));
+    if (!hqi_point_poll(taken->known_tail))
+        return HQ_NOT_READY;
+    hqi_stream *stream = taken->shared->stream;
+    hq_status status = HQ_OK;
+    *grace_ns = GRACE_IF_UNKNOWN_NS;
+    if (hqi_stream_table(stream)->stream_query) {
+        *grace_ns = GRACE_IF_IDLE_NS;
+        HQI_CALL(status, stream->device, stream_query, &stream->site);
+    }
+    return status == HQ_NOT_READY ? status : HQ_OK; /* the record will find any fault */
+}
+
+hq_status hqi_shared_probe(hq_queue *queue, uint64_t *grace_ns) {
+    if (!atomic_load(&queue->shared))
+        return HQ_OK;
+    const glimpse taken = take_glimpse(queue, true);
+    const hq_status status = probe(&taken, grace_ns);
+    drop_glimpse(&taken);
+    return status;
+}
+
+/* Under `vetting`. NULL without memory. */
+static glimpse *glimpse_all(hq_device *device, size_t *count) {
+    hqi_lock_take(&device->queues_lock);
+    glimpse *all = malloc((device->queue_count + 1) * sizeof *all);
+    for (hqi_link *link = device->queues.first; all && link; link = link->next) {
+        hq_queue *queue = HQI_OWNER(link, hq_queue, timeline.link);
+        all[(*count)++] = take_glimpse(queue, atomic_load(&queue->shared) && !queue->releasing);
+    }
+    hqi_lock_give(&device->queues_lock);
+    return all;
+}
+
+static hq_status vet_all(const glimpse *all, size_t count, hqi_fanout_kind kind, hqi_point awaited,
+                         uint64_t *grace_ns) {
+    bool any_needs_this_thread = false;
+    for (size_t i = 0; i < count && kind != HQI_FANOUT_WAIT; i++)
+        any_needs_this_thread |= hqi_point_needs_this_thread(all[i].given);
+    for (size_t i = 0; i < count; i++) {
+        if (!all[i].shared)
+            continue;
+        if (kind == HQI_FANOUT_BARRIER && any_needs_this_thread)
+            return hqi_shared_refuse_to_stay(all[i].shared);
+        if (kind == HQI_FANOUT_BARRIER || kind == HQI_FANOUT_WAIT)
+            HQI_TRY(hqi_shared_admit(all[i].shared, awaited));
+        else if (kind == HQI_FANOUT_POLL && !any_needs_this_thread) /* which the sync reports */
+            HQI_TRY(probe(&all[i], grace_ns));
+        else
+            HQI_TRY(hqi_shared_check(all[i].shared));
+    }
+    return HQ_OK;
+}
+
+hq_status hqi_shared_vet_device(hq_device *device, hqi_fanout_kind kind, hqi_point awaited,
+                                uint64_t *grace_ns) {
+    if (atomic_load(&device->shared_queues) == 0)
+        return HQ_OK;
+    size_t count = 0;
+    uv_mutex_lock(&device->vetting);
+    glimpse *all = glimpse_all(device, &count);
+    const hq_status status = all ? vet_all(all, count, kind, awaited, grace_ns)
+                                 : HQI_OUT_OF_MEMORY("a list of the device's queues");
+    uv_mutex_unlock(&device->vetting);
+    for (size_t i = 0; i < count; i++)
+        drop_glimpse(&all[i]);
+    free(all);
+    return status;
+}
