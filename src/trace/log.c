@@ -5,22 +5,27 @@
 
 #include <string.h>
 
-enum { BLOCK_SIZE = 4096, BLOCK_COUNT = 16384, MAX_NAME = 255 };
+/* A thread's blocks double in size, so one that adds little takes little. All are whole cache
+ * lines, which keeps threads apart. */
+enum { ARENA_SIZE = 64 << 20, FIRST_BLOCK = 256, LARGEST_BLOCK = 4096, MAX_NAME = 255 };
 
+/* Blocks lie end to end. Both counts include this header. */
 typedef struct {
-    atomic_size_t used;
-    char bytes[BLOCK_SIZE - sizeof(atomic_size_t)];
+    _Atomic(uint32_t) size; /* 0 until a thread takes the block */
+    _Atomic(uint32_t) used; /* 0 until it holds a record */
 } block;
 
-static block *blocks;
-static atomic_size_t blocks_taken;
+_Static_assert(sizeof(block) % _Alignof(hqi_trace_record) == 0, "records follow the header");
+
+static char *arena;
+static atomic_size_t search_from; /* the start of a block, with none free before it */
 static _Atomic(uint64_t) dropped;
 static _Atomic(uint64_t) last_id;
 static _Thread_local block *own_block;
 
 bool hqi_trace_log_open(void) {
-    blocks = (block *)hqi_map_pages(sizeof(block) * BLOCK_COUNT);
-    return blocks != NULL;
+    arena = hqi_map_pages(ARENA_SIZE);
+    return arena != NULL;
 }
 
 static size_t record_size(size_t name_length) {
@@ -35,37 +40,59 @@ static size_t kept_length(const char *name) {
     return length;
 }
 
+/* Setting the size is what takes a block, so a reader never meets one that it cannot step over. */
+static block *take_block(size_t previous_size, size_t room) {
+    size_t size = previous_size ? hqi_min(2 * previous_size, LARGEST_BLOCK) : FIRST_BLOCK;
+    while (size < sizeof(block) + room)
+        size *= 2;
+    for (size_t start = atomic_load(&search_from); start + size <= ARENA_SIZE;) {
+        block *candidate = (block *)(arena + start);
+        uint32_t taken = 0;
+        if (atomic_compare_exchange_strong(&candidate->size, &taken, (uint32_t)size)) {
+            atomic_store(&search_from, start + size);
+            return candidate;
+        }
+        start += taken;
+    }
+    return NULL;
+}
+
 void hqi_trace_add(hqi_trace_entry entry, const char *name) {
     const size_t length = kept_length(name);
     const size_t size = record_size(length);
     block *own = own_block;
-    /* Relaxed: only this thread writes its block. */
+    /* Relaxed, both: only this thread writes its block. */
+    const size_t capacity = own ? atomic_load_explicit(&own->size, memory_order_relaxed) : 0;
     size_t used = own ? atomic_load_explicit(&own->used, memory_order_relaxed) : 0;
-    if (!own || used + size > sizeof own->bytes) {
-        const size_t index = atomic_fetch_add(&blocks_taken, 1);
-        if (index >= BLOCK_COUNT) {
+    if (HQI_UNLIKELY(!own || used + size > capacity)) {
+        own = take_block(capacity, size);
+        if (!own) {
             atomic_fetch_add(&dropped, 1);
             return;
         }
-        own = own_block = &blocks[index];
-        used = 0;
+        own_block = own;
+        used = sizeof(block);
     }
-    hqi_trace_record *record = (hqi_trace_record *)(own->bytes + used);
+    hqi_trace_record *record = (hqi_trace_record *)((char *)own + used);
     record->entry = entry;
     memcpy(record->name, name, length); /* the arena is zeroed, which ends the name */
     /* Release: publishes the record to hqi_trace_log_next. */
-    atomic_store_explicit(&own->used, used + size, memory_order_release);
+    atomic_store_explicit(&own->used, (uint32_t)(used + size), memory_order_release);
 }
 
 const hqi_trace_record *hqi_trace_log_next(hqi_trace_cursor *cursor) {
-    for (; cursor->block < hqi_min(atomic_load(&blocks_taken), BLOCK_COUNT); cursor->block++) {
-        block *current = &blocks[cursor->block];
-        if (cursor->offset < atomic_load(&current->used)) {
-            const hqi_trace_record *record = (hqi_trace_record *)(current->bytes + cursor->offset);
+    while (cursor->block < ARENA_SIZE) {
+        block *current = (block *)(arena + cursor->block);
+        const uint32_t size = atomic_load(&current->size);
+        if (size == 0)
+            break;
+        const size_t at = sizeof(block) + cursor->offset;
+        if (at < atomic_load(&current->used)) {
+            const hqi_trace_record *record = (hqi_trace_record *)((char *)current + at);
             cursor->offset += record_size(strlen(record->name));
             return record;
         }
-        cursor->offset = 0;
+        *cursor = (hqi_trace_cursor){.block = cursor->block + size};
     }
     return NULL;
 }

@@ -26,8 +26,8 @@ typedef struct hqi_trace_record {
 } hqi_trace_record;
 
 typedef struct hqi_trace_cursor {
-    size_t block;
-    size_t offset;
+    size_t block;  /* in bytes from the start of the arena */
+    size_t offset; /* in bytes from its first record */
 } hqi_trace_cursor;
 
 bool hqi_trace_log_open(void);

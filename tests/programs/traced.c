@@ -1,7 +1,9 @@
 /* The program whose trace scripts/test_trace.py reads.
- * Usage: DEVICE EXTRA_TASKS exit|shutdown|hang */
+ * Usage: DEVICE EXTRA_TASKS ENDING
+ * ENDING is exit, shutdown, hang or a name in `last_acts`. */
 #include <hq/hq.h>
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
@@ -20,6 +22,36 @@ static int launch_nothing(void *stream, void *args) {
     (void)stream;
     return answer(args);
 }
+
+static void require(bool condition) {
+    if (!condition)
+        _Exit(EXIT_FAILURE);
+}
+
+/* A promise leaves a record on the calling thread's track. */
+static void add_record(void *unused) {
+    (void)unused;
+    hq_event *event = NULL;
+    hq_promise *promise = NULL;
+    require(!hq_event_create(NULL, 0, &event) && !hq_event_promise(event, &promise));
+    hq_promise_complete(promise, 0);
+    hq_event_release(event);
+}
+
+static void run_brief_threads(void) {
+    for (int i = 0; i < 20000; i++) {
+        uv_thread_t thread;
+        require(!uv_thread_create(&thread, add_record, NULL) && !uv_thread_join(&thread));
+    }
+}
+
+/* What the program may do just before it returns from main. */
+static const struct {
+    const char *name;
+    void (*run)(void);
+} last_acts[] = {
+    {"threads", run_brief_threads},
+};
 
 int main(int argc, char **argv) {
     hq_device *device = NULL;
@@ -69,5 +101,8 @@ int main(int argc, char **argv) {
     hq_queue_release(producer);
     if (strcmp(argv[3], "shutdown") == 0)
         _Exit(hq_shutdown(HQ_FOREVER));
+    for (size_t i = 0; i < sizeof last_acts / sizeof *last_acts; i++)
+        if (strcmp(argv[3], last_acts[i].name) == 0)
+            last_acts[i].run();
     return EXIT_SUCCESS;
 }

@@ -102,5 +102,12 @@ class TraceTest(unittest.TestCase):
         self.assertIn(dropped + text.count(b'"name":"task"') - tasks, range(4))
         self.assertIn(b"host (%d records dropped)" % dropped, text[:200])
 
+    @unittest.skipUnless(DEVICE == "cpu:0", "the log is the same for every device")
+    def test_brief_threads_drop_nothing(self):
+        trace = Trace(ending="threads")
+        self.assertEqual(trace.dropped, 0)
+        hosts = {e["tid"] for e in trace.events if e["ph"] == "X" and trace.track(e)[0] == "host"}
+        self.assertEqual(len(hosts), 20_000 + 1)
+
 
 unittest.main(argv=sys.argv[:1])
