@@ -9,7 +9,7 @@ add_subdirectory(sim)
 set(sim ${CMAKE_CURRENT_BINARY_DIR}/sim)
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 
-add_library(test_support STATIC support/support.c)
+add_library(test_support STATIC support/load.c support/support.c)
 target_include_directories(test_support PUBLIC support ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC PkgConfig::check PkgConfig::hq_uv Threads::Threads)
 

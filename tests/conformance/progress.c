@@ -1,24 +1,12 @@
 #include "conformance.h"
+#include "load.h"
 
 enum { TASKS = 200 };
-
-static void run_on_own_queues(hq_task_fn run, void *arg, int count) {
-    for (int i = 0; i < count; i++) {
-        hq_queue *own = new_queue(device, 0);
-        OK(hq_queue_submit(own, run, arg));
-        hq_queue_release(own);
-    }
-}
-
-static int meet_at_barrier(void *barrier) {
-    uv_barrier_wait(barrier);
-    return 0;
-}
 
 TEST(tasks_that_block_in_the_kernel_do_not_starve_each_other) {
     uv_barrier_t barrier;
     uv_barrier_init(&barrier, TASKS);
-    run_on_own_queues(meet_at_barrier, &barrier, TASKS);
+    run_on_own_queues(device, 0, meet_at_barrier, &barrier, TASKS);
     OK(hq_device_sync(device, HQ_FOREVER));
     uv_barrier_destroy(&barrier);
 }
@@ -40,7 +28,7 @@ static int meet_in_sync(void *arg) {
 TEST_EACH(tasks_that_block_in_a_sync_do_not_starve_each_other, 2) {
     hq_event *all_arrived = variant ? event : later;
     meeting all = {0, variant ? 20 : TASKS, promise_on(all_arrived), all_arrived};
-    run_on_own_queues(meet_in_sync, &all, all.expected);
+    run_on_own_queues(device, 0, meet_in_sync, &all, all.expected);
     OK(hq_device_sync(device, HQ_FOREVER));
     EXPECT(all.arrived == all.expected);
 }
@@ -54,8 +42,8 @@ static int meet_by_polling(void *arg) {
 }
 
 TEST(tasks_that_poll_do_not_starve_each_other) {
-    meeting all = {.expected = (int)uv_available_parallelism() + 2};
-    run_on_own_queues(meet_by_polling, &all, all.expected);
+    meeting all = {.expected = (int)hq_worker_count() + 2};
+    run_on_own_queues(device, 0, meet_by_polling, &all, all.expected);
     OK(hq_device_sync(device, HQ_FOREVER));
     EXPECT(all.arrived == all.expected);
 }
@@ -71,7 +59,7 @@ static int open_gate(void *arg) {
 
 TEST(endless_queues_do_not_starve_others) {
     static gate end;
-    run_on_own_queues(resubmit_until_open, &end, 2 * (int)uv_available_parallelism());
+    run_on_own_queues(device, 0, resubmit_until_open, &end, 2 * (int)uv_available_parallelism());
     OK(hq_queue_submit(peer, open_gate, &end));
     OK(hq_queue_sync(peer, HQ_FOREVER));
     EXPECT(end.open);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#include <unwind.h>
 
 enum { MAX_TESTS = 256, TIMEOUT_SECONDS = 60 };
 
@@ -184,6 +185,19 @@ int threads_in_process(void) {
     uv_fs_req_cleanup(&listing);
     EXPECT(count > 0);
     return count;
+}
+
+static _Unwind_Reason_Code strike_off_frame(struct _Unwind_Context *frame, void *arg) {
+    uintptr_t *sought = arg;
+    if (_Unwind_GetIP(frame) == *sought)
+        *sought = 0;
+    return _URC_NO_REASON;
+}
+
+bool unwinds_to(const void *return_address) {
+    uintptr_t sought = (uintptr_t)return_address;
+    _Unwind_Backtrace(strike_off_frame, &sought);
+    return sought == 0;
 }
 
 void capture_stderr(void) {

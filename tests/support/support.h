@@ -108,6 +108,9 @@ void run_threads(size_t count, uv_thread_cb run, void *arg);
 
 int threads_in_process(void);
 
+/* Whether an exception thrown here would unwind as far as the frame with this return address. */
+bool unwinds_to(const void *return_address);
+
 /* Diverts stderr, and then gives what was written since; valid until the next call. */
 void capture_stderr(void);
 const char *captured_stderr(void);
