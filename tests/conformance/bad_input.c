@@ -75,8 +75,8 @@ TEST(calls_without_a_status_accept_null) {
 CONFORMS(a_refused_create_clears_its_handle) {
     char bytes[8];
     REFUSED(hq_queue, hq_queue_create, "device is NULL", NULL, 0);
-    REFUSED(hq_queue, hq_queue_create, "unknown flags 0x4", device, 5);
-    REFUSED(hq_queue, hq_queue_wrap, "unknown flags", device, NULL, 4);
+    REFUSED(hq_queue, hq_queue_create, "unknown flags 0x400", device, 0x401);
+    REFUSED(hq_queue, hq_queue_wrap, "unknown flags", device, NULL, 0x400);
     REFUSED(hq_event, hq_event_create, "unknown flags 0x8", device, 8);
     REFUSED(hq_event, hq_event_wrap, "device is NULL", NULL, bytes, 0);
     REFUSED(hq_promise, hq_event_promise, "event is NULL", NULL);
