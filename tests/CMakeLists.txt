@@ -32,7 +32,7 @@ function(hq_test name)
 endfunction()
 
 add_suite(hq-conformance conformance/*.c hq::hq)
-add_suite(test_core core/*.c hq::hq)
+add_suite(test_core core/*.c hq::hq m)
 add_suite(test_loop loop/*.c hq::hq)
 add_suite(test_matrix matrix/*.c hq::hq)
 add_suite(test_faults faults/*.c hq::hq_static hq_sim)

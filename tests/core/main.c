@@ -2,7 +2,8 @@
 #include "support.h"
 
 static void set_up(void) {
-    static const char *const variables[] = {"HQ_DEVICE", "HQ_THREADS", "HQ_HANG_SECONDS"};
+    static const char *const variables[] = {"HQ_DEVICE", "HQ_THREADS", "HQ_CPUS",
+                                            "HQ_HANG_SECONDS"};
     for (size_t i = 0; i < COUNT(variables); i++)
         unsetenv(variables[i]);
 }
