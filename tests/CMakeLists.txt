@@ -79,7 +79,8 @@ function(add_profile vendor name folder flags)
 endfunction()
 
 add_library(vendor_tests OBJECT
-  vendors/calls.c vendors/faults.c vendors/main.c vendors/ordering.c vendors/sharing.c)
+  vendors/calls.c vendors/clocks.c vendors/faults.c vendors/main.c vendors/ordering.c
+  vendors/service.c vendors/sharing.c)
 target_link_libraries(vendor_tests PUBLIC test_support hq_sim)
 set(all_devices cpu)
 foreach(vendor IN LISTS hq_backends)
