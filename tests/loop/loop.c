@@ -364,6 +364,54 @@ TEST(a_flood_of_completions_does_not_starve_a_timer) {
     EXPECT(uv_is_closing((uv_handle_t *)&timer));
 }
 
+static int fail_with_text(void *arg) {
+    (void)arg;
+    return hq_task_fail(7, "frame %d is torn", 12);
+}
+
+TEST(a_loop_task_can_say_why_it_failed) {
+    OK(hq_loop_submit(loop, queue, &(hq_task){fail_with_text}));
+    run_loop();
+    FAILS(hq_queue_sync(queue, HQ_FOREVER), HQ_ERR_TASK, "frame 12 is torn");
+    EXPECT(hq_last_error_code() == 7);
+}
+
+static int expect_no_way_out(void *return_address) {
+    EXPECT(!unwinds_to(return_address));
+    return 0;
+}
+
+__attribute__((noinline)) static void run_loop_task_from_here(void) {
+    void *return_address = __builtin_return_address(0);
+    EXPECT(unwinds_to(return_address));
+    OK(hq_loop_submit(loop, queue, &(hq_task){expect_no_way_out, return_address}));
+    run_loop();
+}
+
+TEST(an_exception_cannot_leave_a_loop_task) {
+    run_loop_task_from_here();
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+}
+
+static int count_launch(void *stream, void *counter) {
+    (void)stream;
+    return count_up(counter);
+}
+
+/* The call would have to stay until the task has run, and only this thread can run it. */
+TEST(the_loops_thread_cannot_give_a_loop_task_to_a_shared_queue) {
+    void *stream = NULL;
+    if (hq_queue_native(queue, &stream) == HQ_ERR_UNSUPPORTED)
+        return;
+    atomic_int calls = 0;
+    IS(hq_loop_submit(loop, queue, &(hq_task){must_not_run, &calls, 0, count_cleanup}),
+       HQ_ERR_DEADLOCK);
+    EXPECT(!uv_loop_alive(&uv) && calls == 0);
+    OK(hq_queue_launch(queue, count_launch, &calls, 0));
+    EXPECT(calls == 1);
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+}
+
 TEST(bad_input_registers_nothing) {
     hq_loop *none = loop;
     const hq_task task = {must_not_run};
