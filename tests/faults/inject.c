@@ -10,6 +10,7 @@
 static _Atomic(fault_kind) active = FAULT_KINDS;
 static atomic_long countdown;
 static atomic_long live;
+static atomic_bool threads_refused;
 
 void inject(fault_kind kind, long skipped) {
     countdown = skipped;
@@ -23,6 +24,10 @@ bool stop_injecting(void) {
                                                                     : countdown < 0;
 }
 
+void refuse_threads(bool refused) {
+    threads_refused = refused;
+}
+
 long live_allocations(void) {
     return live;
 }
@@ -31,6 +36,10 @@ static bool allocation_fails(void) {
     const fault_kind kind = active;
     return (kind == ONE_ALLOCATION && countdown-- == 0) ||
            (kind == ALL_LATER_ALLOCATIONS && countdown-- <= 0);
+}
+
+static bool thread_fails(void) {
+    return threads_refused || (active == ONE_THREAD && countdown-- == 0);
 }
 
 static void *counted(void *memory) {
@@ -49,6 +58,7 @@ WRAP(aligned_alloc);
 WRAP(strdup);
 WRAP(free);
 WRAP(uv_thread_create);
+WRAP(uv_thread_create_ex);
 
 void *wrap_malloc(size_t size) {
     return allocation_fails() ? NULL : counted(real_malloc(size));
@@ -78,7 +88,10 @@ void wrap_free(void *memory) {
 }
 
 int wrap_uv_thread_create(uv_thread_t *thread, uv_thread_cb run, void *arg) {
-    if (active == ONE_THREAD && countdown-- == 0)
-        return UV_EAGAIN;
-    return real_uv_thread_create(thread, run, arg);
+    return thread_fails() ? UV_EAGAIN : real_uv_thread_create(thread, run, arg);
+}
+
+int wrap_uv_thread_create_ex(uv_thread_t *thread, const uv_thread_options_t *options,
+                             uv_thread_cb run, void *arg) {
+    return thread_fails() ? UV_EAGAIN : real_uv_thread_create_ex(thread, options, run, arg);
 }

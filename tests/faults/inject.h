@@ -17,4 +17,7 @@ void inject(fault_kind kind, long skipped);
 /* Ends that. True if it has struck. */
 bool stop_injecting(void);
 
+/* While this is on, no thread can be started. */
+void refuse_threads(bool refused);
+
 long live_allocations(void);
