@@ -1,8 +1,11 @@
 /* Endings that a test runner's own fork and exit would blur. Usage: SCENARIO DEVICE */
+#include "sanitizer.h"
 #include "sim.h"
 
 #include <hq/hq.h>
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -164,13 +167,80 @@ static void fork_early(void) {
     }
 }
 
+/* hq has no threads yet, but the runtime's own would be missing in the child. */
+static void fork_loaded(void) {
+    OK(hq_device_open(device_name, &device));
+    const pid_t child = fork();
+    if (child == 0) {
+        REFUSED(hq_queue_create(device, 0, &queue));
+        REFUSED(hq_buffer_create(device, 64, HQ_BUFFER_DEVICE, &buffer));
+        REFUSED(hq_device_barrier(device));
+        REFUSED(hq_device_sync(device, HQ_FOREVER));
+        OK(hq_device_open("cpu", &device));
+    } else {
+        expect_clean_exit(child);
+    }
+    OK(hq_queue_create(device, 0, &queue));
+    OK(hq_queue_submit(queue, count, NULL));
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    EXPECT(runs == 1);
+}
+
+enum { SKIPPED = 77, PATIENCE_MS = 60000 };
+
+static pthread_t main_thread;
+
+static int outlive_main(void *arg) {
+    EXPECT(pthread_join(main_thread, NULL) == 0);
+    return count(arg);
+}
+
+static void expect_all_work_done(void) {
+    EXPECT(runs == 2);
+}
+
+/* In a child, since only SIGKILL ends a process whose remaining threads all block signals. */
+static void end_main_thread(bool busy) {
+    if (HAS_THREAD_SANITIZER) /* whose own thread never ends */
+        exit(SKIPPED);
+    const pid_t child = fork();
+    if (child == 0) {
+        main_thread = pthread_self();
+        atexit(expect_all_work_done);
+        OK(hq_device_open(device_name, &device));
+        OK(hq_queue_create(device, 0, &queue));
+        OK(hq_queue_submit(queue, busy ? outlive_main : count, NULL));
+        OK(hq_queue_submit(queue, count, NULL));
+        if (!busy)
+            OK(hq_queue_sync(queue, HQ_FOREVER));
+        pthread_exit(NULL);
+    }
+    siginfo_t ended = {0};
+    for (int waited = 0; waited < PATIENCE_MS && !ended.si_pid; waited += 10) {
+        uv_sleep(10);
+        EXPECT(waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0);
+    }
+    kill(child, SIGKILL);
+    expect_clean_exit(child);
+}
+
+static void main_ends_idle(void) {
+    end_main_thread(false);
+}
+
+static void main_ends_busy(void) {
+    end_main_thread(true);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"exit_early", exit_early}, {"exit_late", exit_late},
-                     {"exit_busy", exit_busy},   {"exit_in_task", exit_in_task},
-                     {"fork_early", fork_early}, {"fork_late", fork_late}};
+    } scenarios[] = {{"exit_early", exit_early},        {"exit_late", exit_late},
+                     {"exit_busy", exit_busy},          {"exit_in_task", exit_in_task},
+                     {"fork_early", fork_early},        {"fork_late", fork_late},
+                     {"fork_loaded", fork_loaded},      {"main_ends_idle", main_ends_idle},
+                     {"main_ends_busy", main_ends_busy}};
     EXPECT(argc == 3);
     device_name = argv[2];
     sim_options.leaks_allowed = true;
