@@ -19,6 +19,7 @@ typedef struct {
     hq_queue *handle; /* NULL once released */
     hq_device *device;
     bool blocking;
+    bool computes; /* its tasks count against hq_worker_count() */
     hq_buffer *scratch;
     hq_buffer *arrivals; /* a byte per copy */
     uint16_t copies;
@@ -36,6 +37,7 @@ static struct {
     uint64_t seed;
     hq_device *devices[MAX_DEVICES];
     size_t device_count;
+    hq_device *nursery; /* for child queues, which a barrier would make wait for their parents */
     uv_mutex_t lock;
     uint64_t random;
     int steps_left;
@@ -49,6 +51,7 @@ static struct {
     uint64_t open_promises;
     _Atomic(uint64_t) completed_promises;
     atomic_int callbacks;
+    atomic_uint computing;
 } world;
 
 _Noreturn static void give_up(int line, const char *what) {
@@ -93,10 +96,15 @@ static void complete_all_promises(void) {
         complete(__builtin_ctzll(world.open_promises));
 }
 
+static const unsigned kinds[] = {0, HQ_QUEUE_COMPUTE, HQ_QUEUE_COMPUTE, HQ_QUEUE_IO};
+enum { KINDS = sizeof kinds / sizeof *kinds };
+
 static queue *make_queue(void) {
     queue *q = &world.queues[world.queue_count++];
     *q = (queue){.device = world.devices[below(world.device_count)], .blocking = below(8) == 0};
-    OK(hq_queue_create(q->device, q->blocking | (below(4) ? 0 : HQ_QUEUE_HIGH_PRIORITY),
+    const unsigned kind = kinds[below(KINDS)];
+    q->computes = kind == HQ_QUEUE_COMPUTE && !q->blocking;
+    OK(hq_queue_create(q->device, kind | q->blocking | (below(4) ? 0 : HQ_QUEUE_HIGH_PRIORITY),
                        &q->handle));
     OK(hq_buffer_create(q->device, 64, HQ_BUFFER_DEVICE, &q->scratch));
     OK(hq_buffer_create(q->device, STEPS + 1, HQ_BUFFER_HOST, &q->arrivals));
@@ -123,17 +131,82 @@ static void expect_accepted(const queue *q, hq_status status) {
         OK(status);
 }
 
+/* What a task does with its time. All is drawn beforehand, so that the seed decides it. */
+typedef struct {
+    bool computes;
+    unsigned compute_us;
+    unsigned sleep_us;
+    unsigned depth;   /* of the children below it */
+    unsigned choices; /* for each of those, its kind of queue and the way to sync it */
+} pastime;
+
+enum { MAX_DEPTH = 3, SYNCS = 4 };
+
+static pastime draw_pastime(const queue *q) {
+    pastime drawn = {.computes = q->computes};
+    drawn.compute_us = below(4) ? 0 : 1 + below(10);
+    drawn.sleep_us = below(32) ? 0 : 1 + below(300);
+    drawn.depth = below(16) ? 0 : 1 + below(MAX_DEPTH);
+    drawn.choices = below(1U << 30);
+    return drawn;
+}
+
+static void start_running(const pastime *self) {
+    EXPECT(!self->computes || ++world.computing <= hq_worker_count());
+}
+
+static void stop_running(const pastime *self) {
+    world.computing -= self->computes;
+}
+
+static int pass_time(void *arg);
+
+static void nest(const pastime *parent) {
+    const unsigned kind = kinds[parent->choices % KINDS];
+    const unsigned way = parent->choices / KINDS % SYNCS;
+    pastime child = {kind == HQ_QUEUE_COMPUTE, parent->compute_us, parent->sleep_us,
+                     parent->depth - 1, parent->choices / KINDS / SYNCS};
+    hq_queue *own = NULL;
+    hq_event *done = NULL;
+    OK(hq_queue_create(world.nursery, kind, &own));
+    OK(hq_event_create(NULL, way == 0 ? HQ_EVENT_BUSY_WAIT : HQ_EVENT_BLOCKING_SYNC, &done));
+    OK(hq_queue_submit(own, pass_time, &child));
+    OK(hq_event_record(done, own));
+    stop_running(parent);
+    OK(way < 2 ? hq_event_sync(done, PATIENCE)
+               : hq_queue_sync(own, way == 2 ? PATIENCE : HQ_FOREVER));
+    start_running(parent);
+    OK(hq_queue_query(own));
+    hq_event_release(done);
+    hq_queue_release(own);
+}
+
+static int pass_time(void *arg) {
+    const pastime *self = arg;
+    start_running(self);
+    if (self->depth)
+        nest(self);
+    for (const uint64_t end = uv_hrtime() + self->compute_us * UINT64_C(1000); uv_hrtime() < end;)
+        continue;
+    if (self->sleep_us)
+        usleep(self->sleep_us);
+    stop_running(self);
+    return 0;
+}
+
 typedef struct {
     queue *queue;
     past before;
     int code;
     bool ran;
+    pastime pastime;
 } task;
 
 static int run_task(void *arg) {
     task *self = arg;
     self->ran = true;
     expect_happened(&self->before);
+    pass_time(&self->pastime);
     return self->code;
 }
 
@@ -145,6 +218,7 @@ static void end_task(void *arg) {
 
 static void submit(queue *q) {
     task work = {q, q->now, below(40) == 0, false};
+    work.pastime = draw_pastime(q);
     q->now.tasks[q - world.queues]++;
     if (work.code)
         q->now.verdict = FAILS_SURELY;
@@ -396,6 +470,7 @@ int main(int argc, char **argv) {
     fflush(stdout);
     for (int i = 3; i < argc; i++)
         OK(hq_device_open(argv[i], &world.devices[world.device_count++]));
+    OK(hq_device_open("cpu:63", &world.nursery));
     uv_mutex_init(&world.lock);
     uv_barrier_init(&curtain, THREADS);
     uv_thread_t threads[THREADS];
