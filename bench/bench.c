@@ -68,6 +68,13 @@ double percent_of_core(void (*wait)(void)) {
     return 100 * (double)(clock() - used) / CLOCKS_PER_SEC / ((now_ns() - started) / 1e9);
 }
 
+int thread_count(void) {
+    uv_fs_t listing;
+    const int count = uv_fs_scandir(NULL, &listing, "/proc/self/task", 0, NULL);
+    uv_fs_req_cleanup(&listing);
+    return count;
+}
+
 int empty_task(void *arg) {
     (void)arg;
     return 0;

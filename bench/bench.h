@@ -41,6 +41,8 @@ void print_at_most(const char *what, double value, const char *unit, double limi
  */
 double percent_of_core(void (*wait)(void));
 
+int thread_count(void);
+
 int empty_task(void *arg);
 
 /* The sections of hq-bench. Those that take a name run only that workload, unless it is NULL. */
@@ -48,3 +50,6 @@ void bench_queues(const char *only);
 void bench_loop(void);
 void bench_growth(void);
 void bench_tracing(void);
+void bench_load(const char *only);
+
+bool is_load_workload(const char *name);

@@ -17,13 +17,6 @@ static double heap_bytes(void) {
     return (double)(heap.uordblks + heap.hblkhd);
 }
 
-static int thread_count(void) {
-    uv_fs_t listing;
-    const int count = uv_fs_scandir(NULL, &listing, "/proc/self/task", 0, NULL);
-    uv_fs_req_cleanup(&listing);
-    return count;
-}
-
 static void create_queues(long count) {
     for (long i = 0; i < count; i++)
         MUST(hq_queue_create(cpu, 0, &queues[i]));

@@ -7,7 +7,8 @@ int main(int argc, char **argv) {
     bench_start(&argc, argv);
     const char *only = argv[1];
     if (argc > 2 || (only && only[0] == '-')) {
-        fputs("Usage: hq-bench [cpu | loop | growth | trace | WORKLOAD] [--quick]\n", stderr);
+        fputs("Usage: hq-bench [cpu | loop | growth | load | trace | WORKLOAD] [--quick]\n",
+              stderr);
         return 2;
     }
     uv_cpu_info_t *cpus = NULL;
@@ -21,12 +22,17 @@ int main(int argc, char **argv) {
         bench_queues(NULL);
         bench_loop();
         bench_growth();
+        bench_load(NULL);
     } else if (strcmp(only, "trace") == 0) {
         bench_tracing();
     } else if (strcmp(only, "loop") == 0) {
         bench_loop();
     } else if (strcmp(only, "growth") == 0) {
         bench_growth();
+    } else if (strcmp(only, "load") == 0) {
+        bench_load(NULL);
+    } else if (is_load_workload(only)) {
+        bench_load(only);
     } else {
         bench_queues(strcmp(only, "cpu") == 0 ? NULL : only);
     }
