@@ -13,5 +13,6 @@ static inline bool hqi_tracing(void) {
 /* Reads HQ_TRACE. Called once, before any queue exists. */
 void hqi_trace_start(void);
 
-/* Writes the file with everything collected so far, if tracing is on. */
+/* Rewrites the file with everything collected so far, if tracing is on. Does nothing for a stream,
+ * which is written at exit. Any thread may call it, but it may sleep: hold no hqi_lock. */
 void hqi_trace_flush(void);

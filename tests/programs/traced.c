@@ -3,9 +3,13 @@
  * ENDING is exit, shutdown, hang or a name in `last_acts`. */
 #include <hq/hq.h>
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <uv.h>
 
 static int nap(void *arg) {
@@ -45,12 +49,111 @@ static void run_brief_threads(void) {
     }
 }
 
+/* Tells the script that the program has got here. */
+static void announce(void) {
+    fputs("here\n", stderr);
+}
+
+static void await_end_of_input(void) {
+    char byte = 0;
+    require(read(STDIN_FILENO, &byte, 1) == 0);
+}
+
+static void shut_down_often(void) {
+    for (int i = 0; i < 3; i++) {
+        require(!hq_shutdown(HQ_FOREVER));
+        add_record(NULL);
+    }
+}
+
+static void pause_after_shutdown(void) {
+    require(!hq_shutdown(HQ_FOREVER));
+    announce();
+    await_end_of_input();
+    add_record(NULL);
+}
+
+static void print_around_shutdown(void) {
+    announce();
+    require(!hq_shutdown(HQ_FOREVER));
+    puts("buffered");
+}
+
+/* The smallest pipe is full after each write. */
+static void unblock_stdout(void) {
+    require(fcntl(STDOUT_FILENO, F_SETPIPE_SZ, 1) > 0);
+    require(fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0);
+}
+
+/* The child outlives its parent. */
+static void fork_child(void) {
+    require(!hq_shutdown(HQ_FOREVER));
+    const pid_t child = fork();
+    require(child >= 0);
+    if (child == 0)
+        await_end_of_input();
+}
+
+static void list_inherited_files(void) {
+    execlp("ls", "ls", "-l", "/proc/self/fd", (char *)NULL);
+    _Exit(EXIT_FAILURE);
+}
+
+/* As when a program closes what it did not open, and then opens files of its own. */
+static void reuse_descriptors(void) {
+    require(!hq_shutdown(HQ_FOREVER));
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 64; descriptor++)
+        if (fcntl(descriptor, F_GETFL) >= 0 &&
+            (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY &&
+            lseek(descriptor, 0, SEEK_CUR) > 0)
+            dup2(STDOUT_FILENO, descriptor);
+}
+
+static void shut_down_on_cue(void *unused) {
+    (void)unused;
+    await_end_of_input();
+    require(!hq_shutdown(HQ_FOREVER));
+    announce();
+}
+
+static void start_detached(uv_thread_cb run, void *arg) {
+    uv_thread_t thread;
+    require(!uv_thread_create(&thread, run, arg) && !pthread_detach(thread));
+}
+
+static void shut_down_during_exit(void) {
+    start_detached(shut_down_on_cue, NULL);
+}
+
+static void raise_alarms(void *raised) {
+    hq_event *event = NULL;
+    hq_promise *promise = NULL;
+    require(!hq_event_create(NULL, 0, &event) && !hq_event_promise(event, &promise));
+    for (;;) {
+        hq_event_sync(event, 20000);
+        uv_sem_post(raised);
+    }
+}
+
+static void exit_among_alarms(void) {
+    static uv_sem_t raised;
+    require(!uv_sem_init(&raised, 0));
+    start_detached(raise_alarms, &raised);
+    start_detached(raise_alarms, &raised);
+    uv_sem_wait(&raised);
+    require(!hq_shutdown(HQ_FOREVER));
+}
+
 /* What the program may do just before it returns from main. */
 static const struct {
     const char *name;
     void (*run)(void);
 } last_acts[] = {
-    {"threads", run_brief_threads},
+    {"threads", run_brief_threads},           {"shutdowns", shut_down_often},
+    {"pause", pause_after_shutdown},          {"print", print_around_shutdown},
+    {"nonblocking", unblock_stdout},          {"fork", fork_child},
+    {"exec", list_inherited_files},           {"reuse", reuse_descriptors},
+    {"late_shutdown", shut_down_during_exit}, {"alarms", exit_among_alarms},
 };
 
 int main(int argc, char **argv) {

@@ -1,9 +1,14 @@
 """Reads real traces with a real JSON parser. Usage: TRACED_PROGRAM DEVICE"""
+import contextlib
 import json
 import os
+import pathlib
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import tty
 import unittest
 import unittest.mock
 
@@ -108,6 +113,139 @@ class TraceTest(unittest.TestCase):
         self.assertEqual(trace.dropped, 0)
         hosts = {e["tid"] for e in trace.events if e["ph"] == "X" and trace.track(e)[0] == "host"}
         self.assertEqual(len(hosts), 20_000 + 1)
+
+
+@unittest.skipUnless(DEVICE == "cpu:0", "the file is the same for every device")
+class FileTest(unittest.TestCase):
+    PATIENCE = 120  # seconds; only turns a hang into a failure
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.path = pathlib.Path(folder.name, "trace")
+        signal.signal(signal.SIGALRM, lambda *_: self.fail("hung"))
+        signal.alarm(self.PATIENCE)
+        self.addCleanup(signal.alarm, 0)
+
+    def start(self, path, ending, tasks=0, env=(), **streams):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        program = subprocess.Popen([PROGRAM, DEVICE, str(tasks), ending], **{**pipes, **streams},
+                                   env={**os.environ, "HQ_TRACE": str(path), **dict(env)})
+        self.addCleanup(program.__exit__, None, None, None)
+        self.addCleanup(program.kill)
+        return program
+
+    def finish(self, program):
+        output = program.communicate()
+        self.assertEqual(program.returncode, 0, output[1])
+        return output
+
+    def check(self, text, promises=1):
+        """`text` is one document, with a record of each of the program's promises."""
+        events = json.loads(text)["traceEvents"]
+        self.assertIn("doomed", [e["name"] for e in events])
+        self.assertEqual(sum(e["name"] == "promise" for e in events), promises)
+
+    def test_a_fifo_gets_one_document(self):
+        os.mkfifo(self.path)
+        program = self.start(self.path, "shutdowns")
+        self.check(self.path.read_bytes(), promises=4)
+        self.finish(program)
+
+    def test_a_pipe_gets_one_document(self):
+        self.check(self.finish(self.start("/dev/stdout", "shutdowns"))[0], promises=4)
+
+    def test_a_socket_gets_one_document(self):
+        ours, theirs = socket.socketpair()
+        with theirs:
+            program = self.start("/dev/stdout", "shutdowns", stdout=theirs)
+        with ours, ours.makefile("rb") as reader:
+            self.check(reader.read(), promises=4)
+        self.finish(program)
+
+    def test_a_terminal_gets_one_document(self):
+        ours, theirs = os.openpty()
+        tty.setraw(theirs)
+        program = self.start("/dev/stdout", "shutdowns", stdout=theirs)
+        os.close(theirs)
+        text = b""
+        with open(ours, "rb", 0) as reader, contextlib.suppress(OSError):  # its end is an EIO
+            while part := reader.read(4096):
+                text += part
+        self.check(text, promises=4)
+        self.finish(program)
+
+    def test_a_non_blocking_pipe_loses_nothing(self):
+        self.check(self.finish(self.start("/dev/stdout", "nonblocking", tasks=20_000))[0])
+
+    def test_a_log_keeps_its_text(self):
+        for mode in "ab", "wb":
+            for stream in "stdout", "stderr":
+                for name in f"/dev/{stream}", self.path:
+                    with self.subTest(mode=mode, stream=stream, name=name):
+                        self.path.write_bytes(b"")
+                        with open(self.path, mode, 0) as log:
+                            log.write(b"before\n")
+                            self.finish(self.start(name, "print", **{stream: log}))
+                            log.write(b"after\n")
+                        first, second, *document, last = self.path.read_bytes().splitlines()
+                        printed = b"buffered" if stream == "stdout" else b"here"
+                        self.assertEqual((first, second, last), (b"before", printed, b"after"))
+                        self.check(b"".join(document))
+
+    def test_a_file_is_opened_once_and_whole_after_each_flush(self):
+        self.path.write_bytes(b"stale" * 100_000)
+        program = self.start(self.path, "pause")
+        program.stderr.readline()
+        self.check(self.path.read_bytes())
+        moved = self.path.rename(self.path.with_name("moved"))
+        self.finish(program)
+        self.check(moved.read_bytes(), promises=2)
+        self.assertFalse(self.path.exists())
+
+    def test_a_reader_may_leave(self):
+        for stream in "stdout", "stderr":
+            with self.subTest(stream):
+                reader, writer = os.pipe()
+                os.close(reader)
+                with open(writer, "wb") as broken:
+                    program = self.start(f"/dev/{stream}", "shutdowns", **{stream: broken})
+                _, errors = self.finish(program)
+                if stream == "stdout":
+                    (line,) = errors.splitlines()
+                    self.assertIn(b"cannot write HQ_TRACE", line)
+
+    def test_a_forked_child_does_not_write(self):
+        self.check(self.finish(self.start("/dev/stdout", "fork"))[0])
+
+    def test_a_forked_child_does_not_keep_the_reader_waiting(self):
+        os.mkfifo(self.path)
+        program = self.start(self.path, "fork")
+        self.check(self.path.read_bytes())
+        self.finish(program)
+
+    def test_exec_closes_the_file(self):
+        listing, _ = self.finish(self.start(self.path, "exec"))
+        self.assertIn(b"pipe:", listing)
+        self.assertNotIn(bytes(self.path), listing)
+
+    def test_a_reused_descriptor_is_left_alone(self):
+        output, errors = self.finish(self.start(self.path, "reuse"))
+        self.assertEqual(output, b"")
+        self.assertIn(b"cannot write HQ_TRACE", errors)
+
+    def test_a_stalled_write_holds_up_no_other_thread(self):
+        program = self.start("/dev/stdout", "late_shutdown", tasks=20_000)
+        first = program.stdout.read(1)  # the exit is writing, and the rest overfills the pipe
+        program.stdin.close()
+        self.assertEqual(program.stderr.readline(), b"here\n")
+        self.check(first + program.stdout.read())
+        self.assertEqual(program.wait(), 0)
+
+    def test_alarms_may_race_with_shutdown_and_exit(self):
+        for _ in range(10):
+            self.finish(self.start(self.path, "alarms", 2000, {"HQ_HANG_SECONDS": "0.00001"}))
+            self.check(self.path.read_bytes())
 
 
 unittest.main(argv=sys.argv[:1])
