@@ -7,20 +7,27 @@
 
 #include <uv.h>
 
-static atomic_bool flush_is_due;
+/* Alarms that no finished write has covered. The job runs while this is not 0. */
+static atomic_size_t unsaved;
 
 static void flush_trace(hqi_job *job, hqi_list *released) {
     (void)job;
     (void)released;
-    atomic_store(&flush_is_due, false);
-    hqi_trace_flush();
+    size_t served = 0;
+    do {
+        served = atomic_load(&unsaved);
+        hqi_trace_flush();
+    } while (atomic_fetch_sub(&unsaved, served) > served);
 }
 
 /* A program that hangs is likely to be killed. Another thread writes the file, as that can take
  * seconds and the sync has a timeout to keep. */
 static void save_trace(void) {
     static hqi_job job = {.run = flush_trace, .venue = HQI_VENUE_SERVICE};
-    if (hqi_tracing() && hqi_threads_ready() == HQ_OK && !atomic_exchange(&flush_is_due, true))
+    /* A shutdown or an exit writes it anyway, and must not be kept waiting by alarm after alarm. */
+    const bool ending = atomic_load(&hqi_process) == HQI_THREADS_STOPPING || hqi_exiting();
+    if (hqi_tracing() && !ending && hqi_threads_ready() == HQ_OK &&
+        atomic_fetch_add(&unsaved, 1) == 0)
         hqi_dispatch_job(&job);
 }
 

@@ -52,6 +52,10 @@ static hq_status measure(hqi_point start, hqi_point stop, double *milliseconds) 
                  to->native, milliseconds);
         return status;
     }
+    const bool lacks_event = from && to && (!from->native || !to->native);
+    if (lacks_event && !(from->host_timed && to->host_timed))
+        return HQI_ERROR(HQ_ERR_NO_MEMORY,
+                         "the recordings share no clock: the device had no event to give for one");
     HQI_TRY(check_host_time("start", from));
     HQI_TRY(check_host_time("stop", to));
     *milliseconds = milliseconds_between(start.source->ended_ns, stop.source->ended_ns);

@@ -1,6 +1,7 @@
 /* A task on the loop: when its turn comes, the loop's thread drives the queue for one step. */
 #include "loop/loop.h"
 
+#include "queue/shared.h"
 #include "queue/submit.h"
 #include "queue/task.h"
 
@@ -107,6 +108,9 @@ hq_status hq_loop_submit(hq_loop *loop, hq_queue *queue, const hq_task *task) {
     HQI_REQUIRE(loop);
     HQI_REQUIRE(queue);
     HQI_TRY(hqi_task_check(task));
+    HQI_TRY(hqi_check_process());
+    if (atomic_load(&queue->shared) && loop->thread_id == hqi_thread_id())
+        return hqi_shared_refuse_to_stay(queue);
     loop_task *self = malloc(sizeof *self + task->arg_size);
     if (!self)
         return HQI_OUT_OF_MEMORY("a loop task");

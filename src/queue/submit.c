@@ -24,8 +24,6 @@ hq_status hqi_submit_begin(hq_queue *queue, hqi_submission *submission, hqi_work
     hqi_timeline *timeline = &queue->timeline;
     submission->work = work;
     HQI_TRY(hqi_queue_admit(queue, (hqi_point){0}));
-    if (work.turn && atomic_load(&queue->shared) && work.turn->thread_id == hqi_thread_id())
-        return hqi_shared_refuse_to_stay(queue);
     if (blocks(queue, &work) && hqi_timeline_needs_this_thread(timeline, UINT64_MAX))
         return HQI_ERROR(HQ_ERR_DEADLOCK,
                          "a %s on the blocking %s would wait for ever: this thread has to run or "

@@ -1,5 +1,6 @@
 #include "trace/file.h"
 
+#include "base/lock_check.h"
 #include "trace/json.h"
 
 #include <errno.h>
@@ -78,6 +79,7 @@ static ssize_t write_all(void *cookie, const char *bytes, size_t size) {
 }
 
 int hqi_trace_file_write(const hqi_trace_file *file, uint64_t origin_ns) {
+    hqi_expect_no_lock("a file write");
     if (!is_open(file))
         return EBADF;
     /* What the program has printed comes first. An exit must not wait for a stream's holder. */

@@ -32,14 +32,6 @@ static size_t record_size(size_t name_length) {
     return hqi_round_up(sizeof(hqi_trace_record) + name_length + 1, _Alignof(hqi_trace_record));
 }
 
-/* Shortens a long name between two characters, not inside one. */
-static size_t kept_length(const char *name) {
-    size_t length = strnlen(name, MAX_NAME);
-    while (length > MAX_NAME - 3 && ((unsigned char)name[length] & 0xC0) == 0x80)
-        length--;
-    return length;
-}
-
 /* Setting the size is what takes a block, so a reader never meets one that it cannot step over. */
 static block *take_block(size_t previous_size, size_t room) {
     size_t size = previous_size ? hqi_min(2 * previous_size, LARGEST_BLOCK) : FIRST_BLOCK;
@@ -58,7 +50,7 @@ static block *take_block(size_t previous_size, size_t room) {
 }
 
 void hqi_trace_add(hqi_trace_entry entry, const char *name) {
-    const size_t length = kept_length(name);
+    const size_t length = hqi_utf8_prefix(name, MAX_NAME);
     const size_t size = record_size(length);
     block *own = own_block;
     /* Relaxed, both: only this thread writes its block. */

@@ -8,11 +8,8 @@ static int workers(void) {
     return (int)hq_worker_count();
 }
 
-/* Counts from after a first task, as a vendor's runtime may start threads of its own. */
 static int thread_limit(void) {
-    OK(hq_queue_submit(peer, do_nothing, NULL));
-    OK(hq_queue_sync(peer, HQ_FOREVER));
-    return threads_in_process() + workers() + OTHER_THREADS;
+    return workers() + OTHER_THREADS;
 }
 
 TEST(a_queue_cannot_be_for_both_computing_and_io) {
@@ -29,7 +26,7 @@ TEST_EACH(compute_tasks_never_outnumber_the_workers_asleep_or_awake, 2) {
                       2 * workers() + 30);
     EVENTUALLY(all.census.inside >= workers());
     IS(hq_device_sync(device, 150 * MILLISECOND), HQ_ERR_TIMEOUT);
-    EXPECT(threads_in_process() <= limit);
+    EXPECT(threads_of_hq() <= limit);
     all.open = true;
     OK(hq_device_sync(device, HQ_FOREVER));
     EXPECT(all.census.peak == workers());
@@ -42,7 +39,7 @@ TEST(plain_tasks_that_stay_awake_gain_one_worker_a_second_at_most) {
     run_on_own_queues(device, 0, spin_in_hall, &all, 2 * workers() + 30);
     EVENTUALLY(all.census.inside >= workers());
     IS(hq_device_sync(device, 250 * MILLISECOND), HQ_ERR_TIMEOUT);
-    const int threads = threads_in_process();
+    const int threads = threads_of_hq();
     const int peak = all.census.peak;
     const int seconds = (int)((uv_hrtime() - started_ns) / (1000 * MILLISECOND));
     all.open = true;
@@ -65,7 +62,7 @@ TEST(plain_tasks_that_sleep_briefly_overlap) {
     static hall all;
     run_on_own_queues(device, 0, nap_until_open, &all, workers() + SPARE);
     EVENTUALLY(all.census.peak >= workers() + SPARE / 2);
-    EXPECT(threads_in_process() <= limit);
+    EXPECT(threads_of_hq() <= limit);
     all.open = true;
 }
 
@@ -76,7 +73,7 @@ TEST(io_tasks_all_run_at_once_and_need_no_worker) {
     hold_workers();
     run_on_own_queues(device, HQ_QUEUE_IO, doze_in_hall, &all, TASKS);
     EVENTUALLY(all.census.inside == TASKS);
-    EXPECT(threads_in_process() <= limit);
+    EXPECT(threads_of_hq() <= limit);
     all.open = true;
     OK(hq_device_sync(device, HQ_FOREVER));
     let_workers_go();
@@ -176,5 +173,5 @@ TEST_EACH(tasks_that_each_sync_a_child_need_few_threads, 2) {
     }
     hq_promise_complete(promise, 0);
     EVENTUALLY(leaves == tasks);
-    EXPECT(parents.peak <= few && threads_in_process() <= limit);
+    EXPECT(parents.peak <= few && threads_of_hq() <= limit);
 }

@@ -193,9 +193,8 @@ int main(int argc, char **argv) {
         hq_queue_submit(consumer, answer, NULL);
     if (hq_device_sync(device, HQ_FOREVER))
         return EXIT_FAILURE;
-    if (strcmp(argv[3], "hang") == 0) /* and dies with no exit handler run */
-        _Exit(hq_event_promise(event, &promise) ||
-              hq_event_sync(event, 100000000) != HQ_ERR_TIMEOUT);
+    if (strcmp(argv[3], "hang") == 0) /* until it is killed */
+        _Exit(hq_event_promise(event, &promise) || hq_event_sync(event, HQ_FOREVER));
     hq_buffer_release(on_host);
     hq_buffer_release(on_device);
     hq_event_release(event);

@@ -8,9 +8,9 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import tty
 import unittest
-import unittest.mock
 
 PROGRAM, DEVICE = sys.argv[1:3]
 ODD_NAME = 'a "b" \\ \n\t\x01 %s \xe9\U0001f600 \ufffd\ufffd\ufffd'
@@ -19,6 +19,13 @@ ODD_NAME = 'a "b" \\ \n\t\x01 %s \xe9\U0001f600 \ufffd\ufffd\ufffd'
 def run(path, extra_tasks=0, ending="shutdown"):
     return subprocess.run([PROGRAM, DEVICE, str(extra_tasks), ending], check=True, text=True,
                           env={**os.environ, "HQ_TRACE": path}, stderr=subprocess.PIPE).stderr
+
+
+def names_in(path):
+    """Empty while the file is not a whole document."""
+    with contextlib.suppress(ValueError):
+        return [e["name"] for e in json.loads(pathlib.Path(path).read_bytes())["traceEvents"]]
+    return []
 
 
 class Trace:
@@ -87,9 +94,18 @@ class TraceTest(unittest.TestCase):
 
     def test_the_hang_report_writes_the_trace_so_far(self):
         with tempfile.NamedTemporaryFile(encoding="utf-8", mode="r") as file:
-            with unittest.mock.patch.dict(os.environ, HQ_HANG_SECONDS="0.05"):
-                self.assertIn("has lasted longer", run(file.name, ending="hang"))
-            self.assertIn("doomed", [e["name"] for e in json.load(file)["traceEvents"]])
+            env = {**os.environ, "HQ_TRACE": file.name, "HQ_HANG_SECONDS": "0.05"}
+            with subprocess.Popen([PROGRAM, DEVICE, "0", "hang"], env=env, text=True,
+                                  stderr=subprocess.PIPE) as program:
+                try:
+                    self.assertIn("has lasted longer", program.stderr.readline())
+                    # Another thread writes it. An earlier, slow sync may have had it written too.
+                    deadline = time.monotonic() + 60
+                    while "doomed" not in names_in(file.name):
+                        self.assertLess(time.monotonic(), deadline)
+                        time.sleep(0.01)
+                finally:
+                    program.kill()
 
     def test_a_bad_path_gives_one_line(self):
         for path in "/nonexistent/trace.json", "/dev/full":

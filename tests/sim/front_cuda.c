@@ -137,7 +137,7 @@ CUresult cuEventSynchronize(CUevent event) {
     const int result = begin_unsafe(SIM_CALL_OTHER, NULL);
     if (result != SUCCESS)
         return (CUresult)result;
-    sim_event_sync_for(event, UINT64_MAX);
+    sim_event_sync_for(sim_event_of(event), UINT64_MAX);
     return (CUresult)sticky_fault();
 }
 

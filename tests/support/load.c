@@ -2,6 +2,7 @@
 
 #include "sanitizer.h"
 
+#include <glob.h>
 #include <sys/resource.h>
 
 void run_on_own_queues(hq_device *device, unsigned flags, hq_task_fn run, void *arg, int count) {
@@ -116,4 +117,21 @@ void await_quiet(void) {
         uv_sleep(250);
         woken = others_sleeps() - before;
     }
+}
+
+int threads_of_hq(void) {
+    static const char names[] =
+        "hq-worker\nhq-monitor\nhq-issuer\nhq-callback\nhq-io\nhq-service\n";
+    glob_t files;
+    EXPECT(glob("/proc/self/task/*/comm", 0, NULL, &files) == 0);
+    int count = 0;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char name[32];
+        FILE *file = fopen(files.gl_pathv[i], "r"); /* the thread may have ended */
+        count += file && fgets(name, sizeof name, file) && strstr(names, name);
+        if (file)
+            fclose(file);
+    }
+    globfree(&files);
+    return count;
 }

@@ -63,3 +63,6 @@ long others_sleeps(void);
 
 /* Returns after a quarter of a second in which no other thread has woken. */
 void await_quiet(void);
+
+/* Leaves out a runtime's own threads, of which it may have one per stream. */
+int threads_of_hq(void);
