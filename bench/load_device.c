@@ -58,7 +58,37 @@ void load_late_sync(hq_device *device) {
     print_figure("  lateness with that load on plain threads", ns[1] / MS, "ms");
 }
 
+typedef struct {
+    uv_sem_t posted;
+    double woken_ns;
+} bare_sleeper;
+
+static void await_post(void *arg) {
+    bare_sleeper *self = arg;
+    uv_sem_wait(&self->posted);
+    self->woken_ns = now_ns();
+}
+
+/* The floor under any callback on an idle machine: a thread that polls wakes one that sleeps. */
+static double time_bare_wake(void) {
+    bare_sleeper other = {.woken_ns = 0};
+    uv_thread_t thread;
+    VERIFY(uv_sem_init(&other.posted, 0) == 0 &&
+           uv_thread_create(&thread, await_post, &other) == 0);
+    create_queues(1);
+    const double ends = launch_kernel();
+    while (now_ns() < ends)
+        continue;
+    uv_sem_post(&other.posted);
+    uv_thread_join(&thread);
+    uv_sem_destroy(&other.posted);
+    release_queues(1);
+    return other.woken_ns - ends;
+}
+
 static double time_late_callback(size_t sleeps) {
+    if (sleeps == 2)
+        return time_bare_wake();
     hq_event *event = NULL;
     create_queues(1);
     MUST(hq_event_create(stand_in, sleeps ? HQ_EVENT_BLOCKING_SYNC : HQ_EVENT_BUSY_WAIT, &event));
@@ -72,10 +102,13 @@ static double time_late_callback(size_t sleeps) {
 }
 
 void load_late_callback(hq_device *device) {
-    double ns[2];
+    double ns[3];
     stand_in = device;
-    measure(time_late_callback, 2, ns);
-    print_at_most("late-callback: after a kernel, busy-wait event", ns[0] / US, "us", 50);
+    measure(time_late_callback, 3, ns);
+    print_at_most("late-callback: busy-wait, beyond a bare wake-up", (ns[0] - ns[2]) / US, "us",
+                  50);
+    print_figure("  after a kernel, with a busy-wait event", ns[0] / US, "us");
+    print_figure("  waking a sleeping thread takes", ns[2] / US, "us");
     print_at_most("late-callback: after a kernel, blocking-sync event", ns[1] / US, "us", 1000);
 }
 

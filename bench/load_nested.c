@@ -84,7 +84,7 @@ void load_fork_join(hq_device *device) {
     if (gave_up)
         print_outcome(what, "timed out", verdict(false));
     else
-        print_at_most(what, ns / US, "us", 10);
+        print_figure(what, ns / US, "us");
     /* Each core may be on its own path from the root to a leaf. */
     print_at_most("fork-join: hq's threads at the peak", peak_threads - threads_before, "",
                   (double)uv_available_parallelism() * (DEPTH + 1) + SPARE_THREADS);

@@ -35,7 +35,7 @@ typedef struct {
     uintptr_t slept_in; /* the function for whose sleep the worker has been replaced, or 0 */
 } visit;
 
-static void drive(visit *v);
+static void drive_without_seat(visit v);
 
 /* Relaxed: the report may be a moment out of date, and the strings are constants. */
 static void show_activity(hqi_timeline *timeline, const char *activity, uint64_t since_ns) {
@@ -43,19 +43,41 @@ static void show_activity(hqi_timeline *timeline, const char *activity, uint64_t
     atomic_store_explicit(&timeline->activity_since_ns, since_ns, memory_order_relaxed);
 }
 
+static hqi_venue venue_of(const hqi_timeline *timeline, const hqi_op_type *type) {
+    return timeline->traits.has_stream && type->weight != HQI_OP_HOST ? HQI_VENUE_ISSUERS
+                                                                      : timeline->traits.home;
+}
+
+/* Passes the timeline to the threads that can take a step of that type. */
+static void hand_over(hqi_timeline *timeline, const hqi_op_type *type, hqi_wakeups *wakeups) {
+    const hqi_venue venue = venue_of(timeline, type);
+    timeline->job.venue = venue;
+    timeline->job.keeps_seat = timeline->traits.keeps_seat && venue == HQI_VENUE_WORKERS;
+    show_activity(timeline, NULL, 0);
+    hqi_jobs_add(&wakeups->jobs, &timeline->job);
+}
+
 /* The thread that ended the wait takes the light steps behind it. So a recording that needs no more
  * work waits for no worker, and the next operation goes straight to the threads that can run it. */
 static void resume(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
-    drive(&(visit){.timeline = HQI_OWNER(follow_up, hqi_timeline, follow_up),
-                   .wakeups = wakeups,
-                   .venue = NO_VENUE,
-                   .in_follow_up = true});
+    drive_without_seat((visit){.timeline = HQI_OWNER(follow_up, hqi_timeline, follow_up),
+                               .wakeups = wakeups,
+                               .venue = NO_VENUE,
+                               .in_follow_up = true});
 }
 
 static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hqi_timeline *timeline = HQI_OWNER(waiter, hqi_timeline, waiter);
-    timeline->follow_up.run = resume;
-    hqi_wakeups_follow(wakeups, &timeline->follow_up);
+    /* A step that parks has a fixed size. Mostly real work follows, whose thread can take both. */
+    const hqi_op_type *type = atomic_load(&((hqi_op *)timeline->reader.head)->type);
+    if (type->weight == HQI_OP_LIGHT)
+        type = atomic_load(&((hqi_op *)(timeline->reader.head + type->size))->type);
+    if (type && type->weight != HQI_OP_LIGHT) {
+        hand_over(timeline, type, wakeups);
+    } else {
+        timeline->follow_up.run = resume;
+        hqi_wakeups_follow(wakeups, &timeline->follow_up);
+    }
 }
 
 hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
@@ -153,14 +175,9 @@ static bool has_next(void *timeline) {
 
 /* Polls the list rather than going idle, which spares the next operation the trip through a seat.
  * True if one came. */
-static bool linger(visit *v) {
+HQI_ALWAYS_INLINE bool linger(visit *v) {
     return v->worker && v->timeline->traits.lingers && !v->wakeups->jobs.first &&
            hqi_worker_linger(v->worker, has_next, v->timeline);
-}
-
-static hqi_venue venue_of(const hqi_timeline *timeline, const hqi_op_type *type) {
-    return timeline->traits.has_stream && type->weight != HQI_OP_HOST ? HQI_VENUE_ISSUERS
-                                                                      : timeline->traits.home;
 }
 
 /* The user's function in the next operation, or 0. */
@@ -171,7 +188,7 @@ static uintptr_t next_function(const hqi_timeline *timeline, const hqi_op_type *
     return function;
 }
 
-static bool may_take_step(visit *v, const hqi_op_type *type, uint64_t now_ns) {
+HQI_ALWAYS_INLINE bool may_take_step(visit *v, const hqi_op_type *type, uint64_t now_ns) {
     hqi_timeline *timeline = v->timeline;
     if (timeline->done < v->last_count)
         return type->weight <= v->heaviest;
@@ -183,23 +200,15 @@ static bool may_take_step(visit *v, const hqi_op_type *type, uint64_t now_ns) {
         return false;
     if (!v->worker)
         return true;
-    if (hqi_worker_has_seat(v->worker))
-        return !hqi_worker_should_yield(v->worker, hqi_job_lane(&timeline->job), now_ns);
+    if (v->worker->seat)
+        return !hqi_worker_should_yield(v->worker, &timeline->job, now_ns);
     /* A function that has just slept will most likely sleep again, and needs no seat for that. */
     return v->slept_in && v->slept_in == next_function(timeline, type);
 }
 
-static void hand_over(visit *v, const hqi_op_type *type) {
-    hqi_timeline *timeline = v->timeline;
-    const hqi_venue venue = venue_of(timeline, type);
-    timeline->job.venue = venue;
-    timeline->job.keeps_seat = timeline->traits.keeps_seat && venue == HQI_VENUE_WORKERS;
-    show_activity(timeline, NULL, 0);
-    hqi_jobs_add(&v->wakeups->jobs, &timeline->job);
-}
-
 /* False if the visit is over. */
-static bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame, uint64_t now_ns) {
+HQI_ALWAYS_INLINE bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame,
+                                 uint64_t now_ns) {
     hqi_timeline *timeline = v->timeline;
     hqi_op *op = (hqi_op *)timeline->reader.head;
     const bool light = type->weight == HQI_OP_LIGHT;
@@ -225,7 +234,8 @@ static bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame, uint6
     return true;
 }
 
-static void drive(visit *v) {
+/* Inlined into its two callers, so that a worker's copy tests nothing that is only for others. */
+HQI_ALWAYS_INLINE void drive(visit *v) {
     hqi_timeline *timeline = v->timeline;
     /* Another core may have had it last, and these misses can overlap. */
     hqi_prefetch_for_write((char *)&timeline->progress);
@@ -249,7 +259,7 @@ static void drive(visit *v) {
         const bool timed = type->weight != HQI_OP_LIGHT || v->light_steps == LIGHT_BUDGET;
         const uint64_t now_ns = timed && !v->in_follow_up ? hqi_coarse_ns() : 0;
         if (!may_take_step(v, type, now_ns)) {
-            hand_over(v, type);
+            hand_over(timeline, type, v->wakeups);
             break;
         }
         if (!take_step(v, type, &frame, now_ns))
@@ -260,9 +270,14 @@ static void drive(visit *v) {
         hqi_wakeups_run(v->wakeups);
 }
 
+static void drive_without_seat(visit v) {
+    v.worker = NULL;
+    drive(&v);
+}
+
 static void drive_and_dispatch(void *arg) {
-    visit *v = arg;
-    drive(v);
+    const visit *v = arg;
+    drive_without_seat(*v);
     if (!hqi_forked())
         hqi_dispatch(&v->wakeups->jobs);
 }
@@ -278,14 +293,14 @@ void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight we
 
 void hqi_timeline_run_job(hqi_job *job, hqi_list *released) {
     hqi_wakeups wakeups = {0};
-    visit v = {.timeline = HQI_OWNER(job, hqi_timeline, job),
-               .wakeups = &wakeups,
-               .venue = job->venue,
-               .worker = hqi_this_worker};
-    if (HQI_UNLIKELY(v.venue == HQI_VENUE_IO))
-        hqi_block_signals(v.timeline->blocked_signals);
-    drive(&v);
-    if (HQI_UNLIKELY(v.venue == HQI_VENUE_IO)) {
+    hqi_timeline *timeline = HQI_OWNER(job, hqi_timeline, job);
+    visit v = {
+        .timeline = timeline, .wakeups = &wakeups, .venue = job->venue, .worker = hqi_this_worker};
+    if (v.worker) {
+        drive(&v);
+    } else {
+        hqi_block_signals(timeline->blocked_signals);
+        drive_without_seat(v);
         hqi_block_process_signals();
         hqi_inheritance_restore_cores();
     }

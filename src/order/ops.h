@@ -51,7 +51,7 @@ typedef struct hqi_op_reader {
 
 typedef struct hqi_op_store {
     size_t next_size; /* the writer's */
-    _Alignas(hqi_op) char built_in[240];
+    _Alignas(hqi_op) char built_in[224];
 } hqi_op_store;
 
 /* Marks the link to the next chunk. */

@@ -55,7 +55,8 @@ static void retire(hqi_timeline *timeline) {
 }
 
 static void releasing(hqi_timeline *timeline) {
-    hqi_shared_release(hqi_queue_of(timeline));
+    if (timeline->traits.has_stream)
+        hqi_shared_release(hqi_queue_of(timeline));
 }
 
 static bool finish(hqi_timeline *timeline) {

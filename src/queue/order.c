@@ -56,7 +56,8 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
         return status == HQ_NOT_READY ? hqi_sync_timed_out(&sync) : status;
     }
     hqi_point tail = {0};
-    HQI_TRY(hqi_shared_check(queue));
+    if (queue->stream)
+        HQI_TRY(hqi_shared_check(queue));
     HQI_TRY(take_tail(queue, hqi_sync_native_kind(&sync), &tail));
     return hqi_sync_and_release(&sync, tail);
 }

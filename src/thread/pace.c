@@ -25,8 +25,8 @@ static uint64_t pause_after(hqi_pace *pace, uint64_t steps) {
     return TRIAL_PAUSE_NS;
 }
 
-void hqi_pace_stand_back(hqi_pace *pace) {
-    const uint64_t steps = pace->steps;
+void hqi_pace_stand_back(hqi_pace *pace, unsigned step_count) {
+    const uint64_t steps = step_count - pace->steps;
     if (steps == 0)
         return;
     uint64_t now = uv_hrtime();
@@ -34,6 +34,6 @@ void hqi_pace_stand_back(hqi_pace *pace) {
         for (const uint64_t until = now + pause_after(pace, steps); now < until; now = uv_hrtime())
             hqi_pause();
     }
-    pace->steps = 0;
+    pace->steps = step_count;
     pace->paused_ns = now;
 }

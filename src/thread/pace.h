@@ -11,10 +11,10 @@
 
 /* Starts as all zeroes. */
 typedef struct hqi_pace {
-    uint64_t steps; /* since the last pause; the worker counts them */
+    unsigned steps; /* the worker's count of them at the last pause */
     uint64_t paused_ns;
     unsigned short_bursts;
     unsigned trial_interval;
 } hqi_pace;
 
-void hqi_pace_stand_back(hqi_pace *pace);
+void hqi_pace_stand_back(hqi_pace *pace, unsigned step_count);

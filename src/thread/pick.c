@@ -2,12 +2,26 @@
 
 #include <limits.h>
 
-enum { MAX_STOLEN = 32 };
+enum { MAX_STOLEN = 32, LONG_LINE = 8, TINY_JOB_NS = 500 };
 
 /* After this many jobs in a row from a lane, a lower lane has one turn. A turn for other work in
  * the midst of a fork and join would cost a thread each time, so the monitor sees to those. */
 static const unsigned max_streak[HQI_LANE_NORMAL] = {
     [HQI_LANE_AWAITED] = UINT_MAX, [HQI_LANE_CALLBACK] = 64, [HQI_LANE_URGENT] = 8};
+
+/* Whether the seat's own worker gets through its jobs faster than they could move to another core.
+ * Only a long line is worth the time that it takes to tell. */
+static bool is_brisk(const hqi_seat *seat, unsigned count) {
+    if (count < LONG_LINE)
+        return false;
+    const atomic_uint *taken = &seat->lanes[HQI_LANE_NORMAL].taken;
+    const unsigned before = atomic_load(taken);
+    const uint64_t started_ns = uv_hrtime();
+    uint64_t watched_ns = 0;
+    while ((watched_ns = uv_hrtime() - started_ns) < 4 * TINY_JOB_NS)
+        hqi_pause();
+    return (uint64_t)(atomic_load(taken) - before) * TINY_JOB_NS >= watched_ns;
+}
 
 /* Takes half of what the next seat with jobs has more than this one, and at least one. */
 static hqi_list steal(hqi_picker *picker, hqi_seat *own) {
@@ -19,7 +33,9 @@ static hqi_list steal(hqi_picker *picker, hqi_seat *own) {
         hqi_seat *victim = &pool->seats[picker->victim];
         const unsigned count = victim == own ? 0 : hqi_seat_count(victim, HQI_LANE_NORMAL);
         const unsigned share = count > have ? (count - have + 1) / 2 : 1;
-        if (count > 0)
+        if (is_brisk(victim, count))
+            picker->left_some = true;
+        else if (count > 0)
             hqi_seat_take(victim, HQI_LANE_NORMAL, (unsigned)hqi_min(share, MAX_STOLEN), &jobs);
     }
     return jobs;
@@ -69,7 +85,11 @@ static hqi_job *pick_from(hqi_picker *picker, hqi_seat *own, hqi_lane lane) {
 }
 
 hqi_job *hqi_pick(hqi_picker *picker, hqi_seat *own) {
+    picker->left_some = false;
     if (hqi_pool_is_at_limit(own->pool))
         return pick_anywhere(own, HQI_LANE_AWAITED);
-    return pick_from(picker, own, HQI_LANE_AWAITED);
+    if (hqi_pool_has_priority_jobs(own->pool))
+        return pick_from(picker, own, HQI_LANE_AWAITED);
+    picker->streaks[HQI_LANE_CALLBACK] = picker->streaks[HQI_LANE_URGENT] = 0;
+    return pick_normal(picker, own);
 }

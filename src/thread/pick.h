@@ -7,6 +7,7 @@
 typedef struct hqi_picker {
     unsigned streaks[HQI_LANE_NORMAL]; /* jobs in a row from each lane */
     unsigned victim;                   /* the seat that it stole from last */
+    bool left_some;                    /* the latest pick saw jobs that are not worth stealing */
 } hqi_picker;
 
 /* Takes a job from the highest lane that has any, at this seat or else at another; NULL if none. */

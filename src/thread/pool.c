@@ -2,6 +2,8 @@
 
 #include "base/settings.h"
 
+enum { PUSHES_PER_SEAT = 64 };
+
 void hqi_pool_init(hqi_pool *pool, hqi_venue venue, unsigned size, hqi_job_fn work) {
     pool->venue = venue;
     pool->size = size;
@@ -25,12 +27,12 @@ unsigned hqi_pool_count(const hqi_pool *pool, hqi_lane lane) {
 }
 
 bool hqi_pool_has_work(const hqi_pool *pool) {
-    const hqi_lane lowest = hqi_pool_is_at_limit(pool) ? HQI_LANE_AWAITED : HQI_LANE_NORMAL;
-    for (hqi_lane lane = 0; lane <= lowest; lane++) {
-        if (hqi_pool_count(pool, lane) > 0)
-            return true;
-    }
-    return false;
+    if (HQI_UNLIKELY(hqi_pool_is_at_limit(pool)))
+        return hqi_pool_count(pool, HQI_LANE_AWAITED) > 0;
+    bool any = hqi_pool_has_priority_jobs(pool);
+    for (unsigned i = 0; !any && i < pool->size; i++)
+        any = hqi_seat_count(&pool->seats[i], HQI_LANE_NORMAL) > 0;
+    return any;
 }
 
 static hqi_seat *take_empty_seat(hqi_pool *pool) {
@@ -84,12 +86,11 @@ void hqi_pool_notify(hqi_pool *pool, unsigned count) {
 }
 
 void hqi_pool_push(hqi_pool *pool, hqi_seat *own, hqi_list *jobs) {
-    /* Other threads go round the seats, so that no seat's lock becomes one that all share. */
-    static _Thread_local unsigned next_seat;
-    if (!own) {
-        next_seat = next_seat + 1 < pool->size ? next_seat + 1 : 0;
-        own = &pool->seats[next_seat];
-    }
+    /* Other threads go round the seats, so that no seat's lock becomes one that all share. They
+     * stay at each for a while, so that a thief finds a batch there. */
+    static _Thread_local unsigned pushes;
+    if (!own)
+        own = &pool->seats[pushes++ / PUSHES_PER_SEAT % pool->size];
     hqi_pool_notify(pool, hqi_seat_push(own, jobs));
 }
 

@@ -65,6 +65,12 @@ void hqi_pool_notify(hqi_pool *pool, unsigned count);
 /* How many jobs wait in the lane, at all seats. */
 unsigned hqi_pool_count(const hqi_pool *pool, hqi_lane lane);
 
+static inline bool hqi_pool_has_priority_jobs(const hqi_pool *pool) {
+    const atomic_uint *in = pool->priority.in;
+    return atomic_load(&in[HQI_LANE_AWAITED]) | atomic_load(&in[HQI_LANE_CALLBACK]) |
+           atomic_load(&in[HQI_LANE_URGENT]);
+}
+
 static inline bool hqi_pool_is_at_limit(const hqi_pool *pool) {
     return atomic_load(&pool->blocked) > HQI_MAX_BLOCKED;
 }

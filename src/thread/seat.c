@@ -25,34 +25,37 @@ static void add_relaxed(atomic_uint *counter, unsigned change) {
     atomic_store_explicit(counter, value + change, memory_order_relaxed);
 }
 
+/* Under the lock. Not relaxed: the pusher reads next whether anyone is searching. See pool.h. */
+static void count_in(hqi_seat *seat, hqi_lane lane, unsigned count) {
+    atomic_fetch_add(&seat->lanes[lane].count, count);
+    if (lane != HQI_LANE_NORMAL)
+        atomic_fetch_add(&seat->priority->in[lane], count);
+}
+
 unsigned hqi_seat_push(hqi_seat *seat, hqi_list *jobs) {
     const hqi_venue venue = hqi_job_at(jobs->first)->venue;
-    unsigned added[HQI_LANES] = {0};
+    unsigned total = 0;
+    unsigned normal = 0;
     hqi_lock_take(&seat->lock);
     do {
         hqi_job *job = hqi_jobs_pop(jobs);
         /* Before `awaited` is read. Whoever sets that reads this, so one of the two promotes it. */
         atomic_store(&job->queued_at, seat->number);
-        job->queued_in = hqi_job_lane(job);
-        hqi_jobs_add(&seat->lanes[job->queued_in].jobs, job);
-        added[job->queued_in]++;
+        const hqi_lane lane = job->queued_in = hqi_job_lane(job);
+        hqi_jobs_add(&seat->lanes[lane].jobs, job);
+        if (lane == HQI_LANE_NORMAL)
+            normal++;
+        else
+            count_in(seat, lane, 1);
+        total++;
     } while (jobs->first && hqi_job_at(jobs->first)->venue == venue);
-    unsigned total = 0;
-    for (hqi_lane lane = 0; lane < HQI_LANES; lane++) {
-        if (added[lane] == 0)
-            continue;
-        /* Not relaxed: the pusher reads next whether anyone is searching. See pool.h. */
-        atomic_fetch_add(&seat->lanes[lane].count, added[lane]);
-        if (lane != HQI_LANE_NORMAL)
-            atomic_fetch_add(&seat->priority->in[lane], added[lane]);
-        total += added[lane];
-    }
+    count_in(seat, HQI_LANE_NORMAL, normal);
     hqi_lock_give(&seat->lock);
     return total;
 }
 
 /* Under the lock. */
-static hqi_job *remove_job(hqi_seat *seat, hqi_job *job) {
+HQI_ALWAYS_INLINE hqi_job *remove_job(hqi_seat *seat, hqi_job *job) {
     hqi_lane_jobs *lane = &seat->lanes[job->queued_in];
     hqi_list_remove(&lane->jobs, &job->link);
     add_relaxed(&lane->count, (unsigned)-1);

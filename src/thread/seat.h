@@ -30,7 +30,7 @@ typedef struct hqi_seat_sample {
 } hqi_seat_sample;
 
 typedef struct hqi_seat {
-    /* The lock and the normal lane share a cache line. */
+    /* The normal lane comes last, and so shares a cache line with the lock. */
     _Alignas(HQI_CACHE_LINE) hqi_priority_counts *priority;
     hqi_lane_jobs lanes[HQI_LANES];
     hqi_lock lock;

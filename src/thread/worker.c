@@ -8,17 +8,19 @@ enum { STEP_BUDGET = 1024 }; /* steps before a worker lets waiting jobs go first
 
 _Thread_local hqi_worker *hqi_this_worker;
 
-/* Relaxed, in the next two: only the seat's worker writes these, and the monitor merely samples. */
+/* Relaxed, in the next two: only the seat's worker writes these, and the monitor merely samples
+ * them. */
 static void sit_down(hqi_worker *worker, hqi_seat *seat) {
     worker->seat = seat;
     worker->tenure = atomic_load(&seat->tenure);
+    worker->pace.steps = atomic_load(&seat->steps);
+    worker->slice_end = worker->pace.steps + STEP_BUDGET;
     atomic_store_explicit(&seat->thread_id, hqi_thread_id(), memory_order_relaxed);
     atomic_store_explicit(&seat->clock, hqi_thread_clock(), memory_order_relaxed);
 }
 
-static void count_step(hqi_seat *seat) {
-    const unsigned steps = atomic_load_explicit(&seat->steps, memory_order_relaxed);
-    atomic_store_explicit(&seat->steps, steps + 1, memory_order_relaxed);
+static unsigned steps_of(const hqi_worker *worker) {
+    return atomic_load_explicit(&worker->seat->steps, memory_order_relaxed);
 }
 
 static void allow_replacement(hqi_worker *worker) {
@@ -42,15 +44,19 @@ static void restore_cores(hqi_worker *worker) {
     worker->cores_unsure = false;
 }
 
+static void begin_search(hqi_worker *worker) {
+    if (!worker->searching)
+        atomic_fetch_add(&worker->pool->searching, 1);
+    worker->searching = true;
+}
+
 /* False if enough others are spinning, or this worker has had its spin. */
 static bool begin_spin(hqi_worker *worker) {
     hqi_pool *pool = worker->pool;
     if (worker->has_spun || atomic_load(&pool->searching) - worker->searching >= pool->max_spinning)
         return false;
-    if (!worker->searching)
-        atomic_fetch_add(&pool->searching, 1);
-    worker->searching = true;
-    hqi_pace_stand_back(&worker->pace);
+    begin_search(worker);
+    hqi_pace_stand_back(&worker->pace, steps_of(worker));
     return true;
 }
 
@@ -81,27 +87,24 @@ static bool has_jobs_ahead(const hqi_pool *pool, hqi_lane lane) {
     return false;
 }
 
-static bool is_slice_over(const hqi_worker *worker, uint64_t now_ns) {
-    return now_ns != worker->slice_ns || worker->steps > STEP_BUDGET;
+static bool is_slice_over(const hqi_worker *worker) {
+    return worker->step_ns != worker->slice_ns || (int)(steps_of(worker) - worker->slice_end) >= 0;
 }
 
-static void begin_slice(hqi_worker *worker, uint64_t now_ns) {
-    worker->slice_ns = now_ns;
-    worker->steps = 1;
-}
-
-bool hqi_worker_should_yield(hqi_worker *worker, hqi_lane lane, uint64_t now_ns) {
-    count_step(worker->seat);
-    worker->pace.steps++;
+bool hqi_worker_should_yield_slowly(hqi_worker *worker, const hqi_job *job, uint64_t now_ns) {
+    worker->step_ns = now_ns;
     /* The first step is always granted, or a job could be passed over for ever. */
-    if (worker->steps++ == 0)
+    if (worker->fresh) {
+        worker->fresh = false;
         return false;
-    if (HQI_UNLIKELY(is_slice_over(worker, now_ns))) {
+    }
+    if (is_slice_over(worker)) {
         if (hqi_pool_has_work(worker->pool))
             return true;
-        begin_slice(worker, now_ns);
+        worker->slice_ns = now_ns;
+        worker->slice_end = steps_of(worker) + STEP_BUDGET;
     }
-    return has_jobs_ahead(worker->pool, lane);
+    return has_jobs_ahead(worker->pool, hqi_job_lane(job));
 }
 
 bool hqi_worker_has_slept(hqi_worker *worker) {
@@ -111,37 +114,53 @@ bool hqi_worker_has_slept(hqi_worker *worker) {
            2 * (now.cpu_ns - before.cpu_ns) < now.time_ns - before.time_ns;
 }
 
+/* While others' jobs are not worth stealing, it naps and looks again. It counts as searching, so
+ * that nobody is woken in its place. */
+static hqi_job *pick(hqi_worker *worker) {
+    hqi_job *job = hqi_pick(&worker->picker, worker->seat);
+    while (!job && worker->picker.left_some) {
+        begin_search(worker);
+        hqi_nap(HQI_BRIEF_SPIN_NS);
+        job = hqi_pick(&worker->picker, worker->seat);
+    }
+    return job;
+}
+
 /* NULL if it is time to get up. */
 static hqi_job *next_job(hqi_worker *worker) {
-    const uint64_t now_ns = hqi_coarse_ns();
-    if (now_ns != worker->slice_ns) {
-        worker->slice_ns = now_ns;
+    if (worker->step_ns != worker->slice_ns) {
+        worker->slice_ns = worker->step_ns;
         restore_cores(worker);
         if (hqi_seat_count(worker->seat, HQI_LANE_NORMAL) > 0)
             hqi_pick_balance(&worker->picker, worker->seat);
     }
-    hqi_job *job = hqi_pick(&worker->picker, worker->seat);
+    hqi_job *job = pick(worker);
     if (!job || worker->searching)
         restore_cores(worker);
     if (!job && begin_spin(worker)) {
         for (hqi_spin spin = {0}; !job && hqi_spin_briefly(&spin);)
-            job = hqi_pool_has_work(worker->pool) ? hqi_pick(&worker->picker, worker->seat) : NULL;
+            job = hqi_pool_has_work(worker->pool) ? pick(worker) : NULL;
     }
-    worker->steps = 0;
+    worker->fresh = true;
+    worker->slice_end = steps_of(worker) + STEP_BUDGET;
     worker->has_spun = false;
     return job;
 }
 
 /* Takes out the released job that this worker had best go straight on to, if it may. */
 static hqi_job *keep_one(hqi_worker *worker, hqi_list *released) {
+    const hqi_pool *pool = worker->pool;
     hqi_job *best = NULL;
     HQI_LIST_EACH (link, released) {
         hqi_job *job = hqi_job_at(link);
-        if (job->venue == worker->pool->venue && (!best || hqi_job_lane(job) < hqi_job_lane(best)))
+        if (job->venue == pool->venue && (!best || hqi_job_lane(job) < hqi_job_lane(best)))
             best = job;
     }
-    if (!best || is_slice_over(worker, hqi_coarse_ns()) || hqi_pool_is_at_limit(worker->pool) ||
-        has_jobs_ahead(worker->pool, hqi_min(hqi_job_lane(best) + 1, HQI_LANE_NORMAL)))
+    if (!best || is_slice_over(worker) || hqi_pool_is_at_limit(pool))
+        return NULL;
+    /* Only a normal job may overtake the others of its lane. */
+    if (hqi_pool_has_priority_jobs(pool) &&
+        has_jobs_ahead(pool, hqi_min(hqi_job_lane(best) + 1, HQI_LANE_NORMAL)))
         return NULL;
     hqi_list_remove(released, &best->link);
     return best;
@@ -160,9 +179,12 @@ static hqi_job *run(hqi_worker *worker, hqi_job *job) {
     forbid_replacement(worker);
     hqi_job *kept = NULL;
     if (worker->seat) {
-        count_step(worker->seat);
+        if (worker->fresh) { /* a job that takes no steps counts as one */
+            hqi_worker_count_step(worker);
+            worker->step_ns = hqi_coarse_ns();
+        }
         kept = released.first ? keep_one(worker, &released) : NULL;
-        worker->steps += worker->steps == 0; /* so that jobs without steps use the slice up too */
+        worker->fresh = true;
     } else {
         restore_cores(worker);
         hqi_crew_expect_this_thread();

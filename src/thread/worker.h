@@ -12,10 +12,12 @@ typedef struct hqi_worker {
     uint64_t tenure; /* the seat's, as this worker last set it */
     bool keeps_seat; /* the running job's */
     bool searching;
-    bool has_spun;     /* in vain, so it is time to sleep */
-    bool cores_unsure; /* user code has run since it last looked at its cores */
-    unsigned steps;    /* since it last picked a job */
-    uint64_t slice_ns; /* the coarse clock's value during its current time slice */
+    bool has_spun;      /* in vain, so it is time to sleep */
+    bool cores_unsure;  /* user code has run since it last looked at its cores */
+    bool fresh;         /* has picked a job and taken no step of it */
+    unsigned slice_end; /* the seat's count of steps at which its time slice ends at the latest */
+    uint64_t slice_ns;  /* a time slice lasts while the coarse clock has this value */
+    uint64_t step_ns;   /* that clock at its latest step, which saves reading it between jobs */
     hqi_picker picker;
     hqi_pace pace;
     hqi_usage usage;
@@ -38,9 +40,24 @@ static inline bool hqi_worker_has_seat(hqi_worker *worker) {
     return worker->seat != NULL;
 }
 
-/* For a worker with a seat. Counts a step that is about to start, and is true if other jobs are
- * owed the seat first. `now_ns` is on the coarse clock. */
-bool hqi_worker_should_yield(hqi_worker *worker, hqi_lane lane, uint64_t now_ns);
+/* Relaxed: only the seat's worker writes this, and the monitor merely samples it. */
+static inline unsigned hqi_worker_count_step(hqi_worker *worker) {
+    const unsigned steps = atomic_load_explicit(&worker->seat->steps, memory_order_relaxed) + 1;
+    atomic_store_explicit(&worker->seat->steps, steps, memory_order_relaxed);
+    return steps;
+}
+
+bool hqi_worker_should_yield_slowly(hqi_worker *worker, const hqi_job *job, uint64_t now_ns);
+
+/* For a worker with a seat. Counts a step of `job` that is about to start, and is true if other
+ * jobs are owed the seat first. `now_ns` is on the coarse clock. */
+static inline bool hqi_worker_should_yield(hqi_worker *worker, const hqi_job *job,
+                                           uint64_t now_ns) {
+    const unsigned steps = hqi_worker_count_step(worker);
+    return HQI_UNLIKELY(worker->fresh || steps == worker->slice_end || now_ns != worker->slice_ns ||
+                        hqi_pool_has_priority_jobs(worker->pool)) &&
+           hqi_worker_should_yield_slowly(worker, job, now_ns);
+}
 
 /* For one that has been replaced: whether it has mostly slept since it last asked. */
 bool hqi_worker_has_slept(hqi_worker *worker);
