@@ -95,7 +95,8 @@ static void show_progress(const char *pass, const input *file, uint64_t done) {
 
 static int read_chunk(void *arg) {
     const slot *s = arg;
-    return read_fully(s->file, hq_buffer_data(s->host_bytes), s->offset, s->size);
+    const int error = read_fully(s->file, hq_buffer_data(s->host_bytes), s->offset, s->size);
+    return error ? hq_task_fail(error, "%s: %s", s->file->name, strerror(error)) : 0;
 }
 
 static int merge_chunk(void *arg) {
@@ -140,10 +141,7 @@ static void finish_chunk(slot *s) {
     if (s->size == 0)
         return;
     /* A failure in any stage has travelled to the last one. */
-    const hq_status status = hq_event_sync(s->ended[MERGE], HQ_FOREVER);
-    if (status != HQ_OK && hq_event_query(s->ended[READ]) == HQ_ERR_TASK)
-        reject(s->file, strerror(hq_last_error_code()));
-    must(status);
+    must(hq_event_sync(s->ended[MERGE], HQ_FOREVER));
     for (stage which = READ; which < STAGES; which++) {
         double milliseconds = 0;
         must(hq_event_elapsed(s->began[which], s->ended[which], &milliseconds));
@@ -193,9 +191,11 @@ static void build(pipeline *p, hq_device *device) {
     hq_device *host = NULL;
     must(hq_device_open("cpu", &host));
     *p = (pipeline){.kernels = kernels_open(device)};
+    /* A read may sleep on the disk, and must not take a core's worker with it. */
     for (stage which = READ; which < STAGES; which++)
         p->queues[which] =
-            named_queue(which == READ || which == MERGE ? host : device, stage_names[which]);
+            named_queue(which == READ || which == MERGE ? host : device,
+                        which == READ ? HQ_QUEUE_IO : HQ_QUEUE_COMPUTE, stage_names[which]);
     for (slot *s = p->slots; s < p->slots + SLOTS; s++) {
         must(hq_buffer_create(device, CHUNK, HQ_BUFFER_HOST, &s->host_bytes));
         must(hq_buffer_create(device, CHUNK, HQ_BUFFER_DEVICE, &s->device_bytes));

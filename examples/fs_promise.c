@@ -47,7 +47,7 @@ int main(int argc, char **argv) {
     must(hq_device_open("cpu", &cpu));
     must(hq_loop_attach(uv, &loop));
     must(hq_event_create(NULL, 0, &event));
-    hq_queue *queue = named_queue(cpu, "count");
+    hq_queue *queue = named_queue(cpu, HQ_QUEUE_COMPUTE, "count");
 
     must(hq_event_promise(event, &promise));
     must(hq_queue_wait_event(queue, event));

@@ -12,9 +12,9 @@ static inline void must(hq_status status) {
     }
 }
 
-static inline hq_queue *named_queue(hq_device *device, const char *name) {
+static inline hq_queue *named_queue(hq_device *device, unsigned flags, const char *name) {
     hq_queue *queue = NULL;
-    must(hq_queue_create(device, HQ_QUEUE_NON_BLOCKING, &queue));
+    must(hq_queue_create(device, flags, &queue));
     must(hq_queue_set_name(queue, name));
     return queue;
 }
