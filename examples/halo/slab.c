@@ -15,7 +15,7 @@ void slab_open(slab *self, const char *device_name, size_t index) {
     must(hq_device_open(device_name, &device));
     *self = (slab){.index = index,
                    .kernels = kernels_open(device),
-                   .edges = named_queue(device, HQ_QUEUE_COMPUTE, "edges"),
+                   .edges = named_queue(device, HQ_QUEUE_IO, "edges"), /* MPI polls on it */
                    .interior = named_queue(device, HQ_QUEUE_COMPUTE, "interior")};
     for (size_t i = 0; i < 2; i++) {
         must(hq_buffer_create(device, OWN_SIZE + 2 * CELL, HQ_BUFFER_DEVICE, &self->cells[i]));
