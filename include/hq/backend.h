@@ -20,7 +20,9 @@ enum {
     HQ_BACKEND_NO_ASYNC_COPY = 4,     /**< This runtime lacks what `copy_async` needs. */
     HQ_BACKEND_HOST_CLOCK = 8,        /**< `event_elapsed` does not work here. */
     HQ_BACKEND_FAULTS_ONCE = 16,      /**< Asking again about a faulted stream reads as success. */
-    HQ_BACKEND_SYNC_SPINS = 32 /**< `event_sync` may not sleep here, so hq polls `event_query`. */
+    HQ_BACKEND_SYNC_SPINS = 32, /**< `event_sync` may not sleep here, so hq polls `event_query`. */
+    /** A stream's events must not be asked about while `stream_check` refuses it. Since 1.1. */
+    HQ_BACKEND_BLIND_IN_CAPTURE = 64
 };
 
 /** Where a call takes place. `open` fills in the device's; each stream starts with a copy. */
@@ -104,8 +106,8 @@ typedef struct hq_backend {
     /** Records `*event` on the stream; without `event_create`, stores a new event there. */
     hq_status (*event_record)(const hq_backend_site *site, void **event);
     /** HQ_OK, HQ_NOT_READY or a fault; never blocks. HQ_ERR_UNSUPPORTED, with no message, leaves
-     * the answer to `event_sync`. Optional if that exists. `site->stream` is NULL for a wrapped
-     * event. */
+     * the answer to `event_sync`, or without one that sleeps, to `stream_sync`. Optional if
+     * `event_sync` exists. `site->stream` is NULL for a wrapped event. */
     hq_status (*event_query)(const hq_backend_site *site, void *event);
     /** Sleeps until the event is complete. Optional if `event_query` exists; leave it out if the
      * vendor's call spins. Several threads may be in it for one event. */

@@ -22,6 +22,29 @@ static bool count_new_event(hqi_spare_events *spare, size_t limit) {
     return true;
 }
 
+static void uncount_event(hq_device *device, hqi_spare_events *spare) {
+    hqi_lock_take(&device->events_lock);
+    spare->created--;
+    hqi_lock_give(&device->events_lock);
+}
+
+/* An event may keep the context that it was made in, and outlives any wrapped stream's. */
+static hq_status create_event(hq_device *device, const hq_backend_site *site, hqi_native_kind kind,
+                              void **event) {
+    const hq_backend *table = &device->backend->table;
+    const bool foreign = site->context != device->site.context;
+    hqi_scope scope;
+    if (foreign)
+        HQI_TRY(hqi_scope_enter(&scope, device, site = &device->site));
+    const bool timing = kind & HQI_NATIVE_TIMING;
+    const hq_status status = hqi_native_sleeps(device, kind)
+                                 ? table->event_create_sleeping(site, timing, event)
+                                 : table->event_create(site, timing, event);
+    if (foreign)
+        hqi_scope_leave(&scope);
+    return status;
+}
+
 bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, hqi_native_kind kind,
                          void **event) {
     const hq_backend *table = &device->backend->table;
@@ -38,22 +61,26 @@ bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, hqi_nat
     const bool create = !*event && count_new_event(spare, site->max_events / kinds);
     hqi_lock_give(&device->events_lock);
 
-    if (create && (hqi_native_sleeps(device, kind)
-                       ? table->event_create_sleeping
-                       : table->event_create)(site, kind & HQI_NATIVE_TIMING, event) != HQ_OK) {
+    if (create && create_event(device, site, kind, event) != HQ_OK) {
         *event = NULL;
-        hqi_lock_take(&device->events_lock);
-        spare->created--;
-        hqi_lock_give(&device->events_lock);
+        uncount_event(device, spare);
     }
     return *event != NULL;
+}
+
+void hqi_event_pool_discard(hq_device *device, hqi_native_kind kind, void *event) {
+    if (!event)
+        return;
+    HQI_CALL_VOID(device, event_destroy, &device->site, event);
+    if (device->backend->table.event_create)
+        uncount_event(device, spares_of(device, kind));
 }
 
 void hqi_event_pool_give(hq_device *device, hqi_native_kind kind, void *event) {
     if (!event)
         return;
     if (!device->backend->table.event_create) {
-        HQI_CALL_VOID(device, event_destroy, &device->site, event);
+        hqi_event_pool_discard(device, kind, event);
         return;
     }
     hqi_spare_events *spare = spares_of(device, kind);

@@ -1,4 +1,5 @@
-/* A device's native events. None is destroyed before a shutdown, so a steady flow creates none. */
+/* A device's native events. Only failed ones are destroyed before a shutdown, so a steady flow
+ * creates none. */
 #pragma once
 
 #include "dev/device.h"
@@ -17,5 +18,8 @@ bool hqi_event_pool_take(hq_device *device, const hq_backend_site *site, hqi_nat
 
 /* For an event that is complete, or was never recorded. Accepts NULL. */
 void hqi_event_pool_give(hq_device *device, hqi_native_kind kind, void *event);
+
+/* The same for one that must not be used again. */
+void hqi_event_pool_discard(hq_device *device, hqi_native_kind kind, void *event);
 
 void hqi_event_pool_empty(hq_device *device);

@@ -4,7 +4,18 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+static bool open_under(const char *home, const hqi_library *library, uv_lib_t *handle, char *path) {
+    for (const char *const *file = library->files; home && *file; file++) {
+        snprintf(path, PATH_MAX, "%s/lib/%s", home, *file);
+        if (uv_dlopen(path, handle) == 0)
+            return true;
+        uv_dlclose(handle);
+    }
+    return false;
+}
 
 static hq_status open_file(const hqi_library *library, uv_lib_t *handle, char *path) {
     for (const char *const *stem = library->stems; *stem; stem++) {
@@ -27,6 +38,16 @@ static hq_status open_file(const hqi_library *library, uv_lib_t *handle, char *p
         const size_t used = strlen(tried);
         snprintf(tried + used, sizeof tried - used, "%s%s", used ? ", " : "", *file);
     }
+    /* The variable chooses code to run, so a privileged program ignores it. */
+    const char *chosen = library->home_variable ? secure_getenv(library->home_variable) : NULL;
+    chosen = chosen && *chosen ? chosen : NULL;
+    if (open_under(chosen, library, handle, path) ||
+        open_under(library->home, library, handle, path))
+        return HQ_OK;
+    const size_t used = strlen(tried);
+    if (library->home)
+        snprintf(tried + used, sizeof tried - used, ", also in %s%s%s/lib", chosen ? chosen : "",
+                 chosen ? "/lib and " : "", library->home);
     return HQI_ERROR(HQ_ERR_NO_DEVICE, "library not found: looked for %s (%s)", tried, reason);
 }
 

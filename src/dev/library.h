@@ -16,10 +16,20 @@ typedef struct hqi_library {
     const char *const *files;
     const hqi_symbol *symbols;
     size_t symbol_count;
+    /* Optional. If the loader knows none of the files, they are looked for in `lib` under the
+     * folder that this variable names, and then under `home`. */
+    const char *home_variable;
+    const char *home;
 } hqi_library;
 
 /* HQ_ERR_NO_DEVICE names what was looked for. */
 hq_status hqi_library_load(const hqi_library *library);
+
+/* For a `stream_check`. */
+static inline hq_status hqi_refuse_capturing_stream(void) {
+    return HQI_ERROR(HQ_ERR_STATE, "the stream is being captured into a graph, where nothing runs; "
+                                   "end the capture before using it with hq");
+}
 
 /* A back end lists its calls once, as X(member, function, need), and expands the list twice: into
  * the members of `api`, typed by the function's declaration, and into its symbols. The function's

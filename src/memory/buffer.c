@@ -34,6 +34,9 @@ static hq_status allocate_natively(hq_buffer *buffer) {
 }
 
 static hq_status allocate(hq_buffer *buffer) {
+    if (buffer->size > PTRDIFF_MAX) /* on which each vendor would fail in its own way */
+        return HQI_ERROR(HQ_ERR_NO_MEMORY, "%zu bytes are more than any allocation can have",
+                         buffer->size);
     if (!buffer->device->is_cpu) {
         HQI_TRY(hqi_threads_ready()); /* the janitor will free it */
         return allocate_natively(buffer);

@@ -13,6 +13,7 @@ typedef struct {
 } glimpse;
 
 void hqi_shared_count(hq_queue *queue) {
+    atomic_store(&queue->stream->shared, true);
     atomic_fetch_add(&queue->device->shared_queues, 1);
 }
 

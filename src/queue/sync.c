@@ -10,6 +10,8 @@
 
 #include <inttypes.h>
 
+#define CAPTURE_PATIENCE_NS HQI_SECOND
+
 /* Tells the hang report that the tasks which this thread is running wait for `point`. */
 static void show_awaited(hqi_point point) {
     for (const hqi_frame *frame = hqi_top_frame; frame; frame = frame->outer) {
@@ -63,12 +65,43 @@ static bool is_on_a_queue(hqi_point point) {
                 : kind == HQI_SOURCE_SPAN || kind == HQI_SOURCE_STAMP;
 }
 
+static bool is_hidden_by_capture(hqi_point point) {
+    hqi_mark *mark = hqi_mark_of(point);
+    return mark && atomic_load(&mark->stream->shared) && !hqi_point_is_complete(point) &&
+           hqi_stream_is_blind(mark->stream);
+}
+
+/* Some runtimes cannot be asked about a stream during its capture. No runtime says which thread is
+ * capturing, and if it is this one, the capture never ends. So another thread gets a while to end
+ * it. */
+static hq_status outwait_capture(hqi_sync *sync, const hqi_point *points, size_t count) {
+    const uint64_t started_ns = uv_hrtime();
+    const uint64_t deadline = hqi_sync_deadline(sync);
+    for (;;) {
+        for (size_t i = 0; i < count; i++) {
+            if (!is_hidden_by_capture(points[i]))
+                return HQ_OK;
+        }
+        if (hqi_time_left(deadline) == 0)
+            return hqi_sync_timed_out(sync);
+        if (uv_hrtime() - started_ns > CAPTURE_PATIENCE_NS)
+            return HQI_ERROR(
+                HQ_ERR_STATE,
+                "%s cannot end: the recording's stream is being captured into a graph, "
+                "and %s cannot be asked about it until the capture ends",
+                sync->call, hqi_mark_of(points[0])->stream->device->name);
+        hqi_nap(hqi_min(hqi_poll_interval(started_ns), hqi_time_left(deadline)));
+    }
+}
+
 static hq_status await(hqi_sync *sync, const hqi_point *points, size_t count, size_t *index) {
     size_t own = 0;
     while (own < count && hqi_point_needs_this_thread(points[own]))
         own++;
     if (own == count)
         return hqi_sync_deadlock(sync, points[0]);
+    if (is_hidden_by_capture(points[0]))
+        HQI_TRY(outwait_capture(sync, points, count));
 
     const hqi_await_mode mode = sync->busy ? HQI_AWAIT_BUSY : HQI_AWAIT_SLEEP;
     const uint64_t deadline = hqi_sync_deadline(sync);

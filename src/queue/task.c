@@ -231,6 +231,7 @@ static hqi_step step_device_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeu
     hq_queue *queue = hqi_queue_of(timeline);
     hqi_scope scope;
     if (!hqi_queue_skips(queue, "launch", NULL) && enter_device(queue, &scope)) {
+        hqi_stream_count_work(queue->stream);
         launch(queue, (launch_op *)op, scope.site->stream);
         if (scope.table->stream_flush)
             hqi_queue_fail(queue, scope.table->stream_flush(scope.site), "a launch");

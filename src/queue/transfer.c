@@ -102,6 +102,7 @@ static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
     const transfer *t = &((transfer_op *)op)->what;
+    hqi_stream_count_work(queue->stream);
     if (!hqi_queue_skips(queue, NULL, NULL))
         hqi_queue_fail(queue, ask_runtime(queue, t, true), t->src ? "a copy" : "a fill");
     return end_transfer(t);

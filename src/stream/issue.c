@@ -24,7 +24,10 @@ static hqi_mark *owner(hqi_source *source) {
 
 static void destroy(hqi_source *source) {
     hqi_mark *mark = owner(source);
-    if (mark->position.source)
+    /* An event behind a fault may stay spoilt. */
+    if (mark->position.source && source->failure)
+        hqi_event_pool_discard(mark->stream->device, mark->kind, mark->native);
+    else if (mark->position.source)
         hqi_event_pool_give(mark->stream->device, mark->kind, mark->native);
     hqi_point_release(mark->position);
     hqi_stream_release(mark->stream);

@@ -23,6 +23,10 @@ struct hqi_mark {
     hqi_lease leases[2];
     hqi_mark *next_dropped; /* under its queue's lock */
 
+    /* The observer's, once the mark is found to have ended with its verdict still out. */
+    atomic_bool awaits_verdict;
+    unsigned work_count; /* the stream's, at that time */
+
     /* Under the stream's lock once issued. */
     bool wanted;
     bool polled_hard;

@@ -11,7 +11,8 @@ void hqi_mark_poll(hqi_mark *mark) {
     hqi_wakeups wakeups = {0};
     const hqi_outcome outcome = hqi_mark_settle(mark, false, &wakeups);
     hqi_wakeups_flush(&wakeups);
-    if (outcome == HQI_NEEDS_BLOCKING)
+    /* A caller that asks only after giving more work would never find the stream idle. */
+    if (outcome == HQI_NEEDS_BLOCKING || atomic_load(&mark->awaits_verdict))
         hqi_mark_demand(mark, HQI_HASTE_NONE);
 }
 

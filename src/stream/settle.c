@@ -12,20 +12,46 @@ static bool is_seen(const hqi_mark *mark) {
     return mark->position.count <= atomic_load(&mark->stream->seen);
 }
 
-/* HQ_ERR_UNSUPPORTED if only a blocking call can tell. */
+/* HQ_ERR_UNSUPPORTED if only a blocking call can tell, or only one for the whole stream. */
 static hq_status ask_runtime(const hqi_mark *mark, bool may_block) {
     hqi_stream *stream = mark->stream;
-    const hq_backend *table = hqi_stream_table(stream);
     hq_status status = HQ_ERR_UNSUPPORTED;
-    if (may_block && !mark->native)
-        HQI_CALL(status, stream->device, stream_sync, &stream->site);
-    else if (may_block && hqi_stream_can_block(stream))
+    if (hqi_stream_is_blind(stream))
+        status = HQ_NOT_READY;
+    else if (may_block && mark->native && hqi_stream_can_block(stream))
         HQI_CALL(status, stream->device, event_sync, &stream->site, mark->native);
-    else if (mark->native && table->event_query)
+    else if (mark->native && hqi_stream_table(stream)->event_query)
         HQI_CALL(status, stream->device, event_query, &stream->site, mark->native);
-    if (status == HQ_ERR_UNSUPPORTED && may_block && mark->native && table->event_sync &&
-        !hqi_stream_can_block(stream))
-        HQI_CALL(status, stream->device, event_sync, &stream->site, mark->native);
+    return status;
+}
+
+/* The observer's. Whether the verdict on a mark will come by polling on. A runtime that gives it
+ * only for an idle stream does so in the end, unless the stream is being given more work. */
+static bool verdict_will_come(hqi_mark *mark) {
+    hqi_stream *stream = mark->stream;
+    if (!mark->native || hqi_stream_can_block(stream) || atomic_load(&stream->shared))
+        return false;
+    const unsigned work_count = atomic_load(&stream->work_count);
+    if (!atomic_exchange(&mark->awaits_verdict, true))
+        mark->work_count = work_count;
+    return mark->work_count == work_count;
+}
+
+/* The observer's. Like ask_runtime, but waits for the whole stream if it must and may. That answers
+ * for the later marks too, and so `*last` becomes the newest. */
+static hq_status get_verdict(hqi_mark *mark, bool may_block, hqi_mark **last) {
+    hqi_stream *stream = mark->stream;
+    hq_status status = ask_runtime(mark, may_block);
+    if (status != HQ_ERR_UNSUPPORTED)
+        return status;
+    if (!may_block)
+        return verdict_will_come(mark) ? HQ_NOT_READY : status;
+    if (!mark->position.source) /* a wrapped event has no stream */
+        return HQ_NOT_READY;
+    hqi_lock_take(&stream->lock);
+    *last = stream->newest;
+    hqi_lock_give(&stream->lock);
+    HQI_CALL(status, stream->device, stream_sync, &stream->site);
     return status;
 }
 
@@ -110,11 +136,13 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
 
     hqi_outcome outcome = HQI_SETTLED;
     if (!is_seen(mark)) {
-        hq_status status = ask_runtime(mark, may_block);
+        hqi_mark *last = mark;
+        hq_status status = get_verdict(mark, may_block, &last);
         if (status < HQ_OK && (status != HQ_ERR_UNSUPPORTED || may_block)) {
             assign_fault(mark, status);
             /* If only the question failed, the work still uses its event and its buffers. */
-            status = ask_runtime(mark, may_block);
+            last = mark;
+            status = get_verdict(mark, may_block, &last);
         }
         if (status == HQ_NOT_READY) {
             outcome = HQI_STILL_RUNNING;
@@ -122,8 +150,8 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
             outcome = HQI_NEEDS_BLOCKING;
         } else {
             if (stream->track)
-                trace_up_to(mark);
-            atomic_store(&stream->seen, mark->position.count);
+                trace_up_to(last);
+            atomic_store(&stream->seen, last->position.count);
         }
     }
     uv_mutex_unlock(&stream->observer);

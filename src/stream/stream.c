@@ -83,6 +83,11 @@ hq_status hqi_stream_check(hqi_stream *stream) {
     return status;
 }
 
+bool hqi_stream_is_blind(hqi_stream *stream) {
+    return (stream->site.traits & HQ_BACKEND_BLIND_IN_CAPTURE) && stream->site.stream &&
+           hqi_stream_check(stream) == HQ_ERR_STATE;
+}
+
 bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device) {
     return device == stream->device || (device->backend == stream->device->backend &&
                                         (stream->site.traits & HQ_BACKEND_CROSS_DEVICE_WAIT));

@@ -17,6 +17,8 @@ typedef struct hqi_stream {
     hq_device *device;
     hq_backend_site site;
     bool owned;
+    atomic_bool shared;     /* the user holds it, and may put work on it unseen */
+    atomic_uint work_count; /* launches, copies and fills issued; wraps around */
     hqi_progress completed;
     hqi_job job; /* its watcher's, and in the end the one that destroys the native stream */
     uint64_t fresh_until_ns; /* the poller's */
@@ -66,6 +68,15 @@ static inline bool hqi_stream_can_block(const hqi_stream *stream) {
     return !table->event_query ||
            (table->event_sync && !(stream->site.traits & HQ_BACKEND_SYNC_SPINS));
 }
+
+/* The issuer's. Relaxed: it has one writer, and publishes nothing. */
+static inline void hqi_stream_count_work(hqi_stream *stream) {
+    const unsigned count = atomic_load_explicit(&stream->work_count, memory_order_relaxed);
+    atomic_store_explicit(&stream->work_count, count + 1, memory_order_relaxed);
+}
+
+/* Whether its events cannot be asked about just now. */
+bool hqi_stream_is_blind(hqi_stream *stream);
 
 /* A watch has a reference to the stream. hqi_stream_next_wanted says when to end it. */
 void hqi_stream_begin_watch(hqi_stream *stream);

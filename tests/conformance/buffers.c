@@ -159,3 +159,11 @@ CONFORMS(running_out_of_memory_leaves_the_queue_usable) {
     check_round_trip(new_buffer(device, SIZE, HQ_BUFFER_HOST),
                      new_buffer(device, SIZE, HQ_BUFFER_HOST), 64);
 }
+
+TEST(a_size_that_no_allocation_can_have_is_refused_alike) {
+    for (unsigned flags = HQ_BUFFER_DEVICE; flags <= HQ_BUFFER_HOST; flags++) {
+        hq_buffer *none = NULL;
+        FAILS(hq_buffer_create(device, SIZE_MAX - 1, flags, &none), HQ_ERR_NO_MEMORY,
+              "more than any");
+    }
+}

@@ -61,8 +61,10 @@ TEST(queues_that_hq_cannot_use_are_refused) {
         clCreateCommandQueue(context, native_device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
     hq_queue *queue = NULL;
     FAILS(hq_queue_wrap(device, foreign, 0, &queue), HQ_ERR_WRONG_DEVICE, "hq_device_native");
-    FAILS(hq_queue_wrap(device, unordered, 0, &queue), HQ_ERR_UNSUPPORTED, "out of order");
-    clReleaseCommandQueue(unordered);
+    if (unordered) { /* a runtime need not have such queues */
+        FAILS(hq_queue_wrap(device, unordered, 0, &queue), HQ_ERR_UNSUPPORTED, "out of order");
+        clReleaseCommandQueue(unordered);
+    }
     clReleaseCommandQueue(foreign);
     clReleaseContext(other);
 }

@@ -189,6 +189,7 @@ CALL(hq_status, hq_loop_submit, hq_loop *, hq_queue *, const hq_task *);
 
 /* --- 1.1 --- */
 
+VALUE(HQ_BACKEND_BLIND_IN_CAPTURE, 64);
 VALUE(HQ_QUEUE_COMPUTE, 4);
 VALUE(HQ_QUEUE_IO, 8);
 

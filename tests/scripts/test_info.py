@@ -47,6 +47,16 @@ class InfoTest(unittest.TestCase):
     def test_every_hip_symbol_resolves_in_the_real_runtime(self):
         self.assertRegex(line_of("hip"), r"^hip:0 |absent, no device: .*hipError\w+ \(10[01]\)")
 
+    @unittest.skipUnless("hip" in BUILT, "needs the HIP back end")
+    def test_hip_is_looked_for_under_rocm_path(self):
+        with tempfile.TemporaryDirectory() as home:
+            for suffix in "", ".5", ".6", ".7":  # empty files hide any copy that is installed
+                open(f"{home}/libamdhip64.so{suffix}", "w").close()
+            os.symlink(f"{SIM}/current", f"{home}/lib")
+            self.assertRegex(line_of("hip", LD_LIBRARY_PATH=home, ROCM_PATH=home), "^hip:0 +Simulated")
+            line = line_of("hip", LD_LIBRARY_PATH=home, ROCM_PATH="/nowhere")
+            self.assertRegex(line, "^hip:0 |no device|/nowhere/lib and /opt/rocm/lib")
+
     def test_check(self):
         for device in "cpu", *BUILT:
             result = info("--check", device, LD_LIBRARY_PATH=f"{SIM}/current",

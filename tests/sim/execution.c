@@ -113,7 +113,7 @@ static void run_command(sim_device *device, sim_command *command) {
     const sim_vendor vendor = stream->context->vendor;
     if (command->kind == RECORD) {
         command->event->time_ns = now_ns();
-        command->event->behind_fault = stream->faulted;
+        command->event->behind_fault = stream->faulted && vendor != SIM_ASCEND;
     } else if (command->kind == FAULT) {
         stream->faulted = true;
         device->faulted = vendor == SIM_CUDA || vendor == SIM_HIP;
@@ -296,6 +296,8 @@ void sim_event_record(sim_event *event, sim_stream *stream) {
     sim_device *device = stream->context->device;
     SIM_REQUIRE(sim_event_of(event)->context->device == device, "a record on another device");
     SIM_REQUIRE(event->references == 1, "a pending event was recorded again");
+    SIM_REQUIRE(!event->behind_fault,
+                "an event behind a fault, which may stay revoked, was used again");
     device->recorded_events += event->stream == NULL;
     SIM_REQUIRE(!sim_options.few_slots || device->recorded_events <= 1023,
                 "no event slot is left, so this record would block");
@@ -310,6 +312,7 @@ void sim_event_record(sim_event *event, sim_stream *stream) {
 bool sim_event_sync_for(sim_event *event, uint64_t timeout_ns) {
     pthread_mutex_lock(&sim_mutex);
     SIM_REQUIRE(sim_event_of(event)->stream, "an event was awaited before any record");
+    SIM_REQUIRE(!event->context->destroyed, "an event was used after the end of its context");
     SIM_REQUIRE(event->position <= event->stream->flushed, "an event was awaited before a flush");
     SIM_REQUIRE(!event->stream->destroyed || event->context->vendor != SIM_HIP,
                 "an event was used after its stream's end");
@@ -376,6 +379,11 @@ void sim_fill(sim_stream *stream, void *dst, unsigned char value, size_t size) {
 void sim_gate(sim_stream *stream) {
     begin_enqueue(stream);
     end_enqueue(stream, (sim_command){.kind = GATE, .until = gate_openings});
+}
+
+void sim_gate_after_next_opening(sim_stream *stream) {
+    begin_enqueue(stream);
+    end_enqueue(stream, (sim_command){.kind = GATE, .until = gate_openings + 1});
 }
 
 void sim_open_gates(void) {

@@ -5,15 +5,21 @@
 
 enum {
     REPEAT_INITIALIZE = 100002,
+    BAD_PARAMETER = 100000,
     INVALID = 107000,
     NO_CONTEXT = 107002,
+    STREAM_CAPTURED = 107027,
+    CAPTURE_MODE = 107030,
     OUT_OF_MEMORY = 207001,
     INTERNAL = 507000,
     AICORE_EXCEPTION = 507015,
     STREAM_TIMEOUT = 507046
 };
 
+enum { RELAXED = 2 };
+
 static atomic_bool initialised;
+static _Thread_local int capture_mode;
 static _Thread_local const char *recent_message;
 
 #define BEGIN_ANYWHERE(kind)                                                                       \
@@ -47,6 +53,8 @@ static void check_copy(void *dst, size_t room, const void *src, size_t size, int
 
 static int allocate(void **address, size_t size, sim_memory_kind kind) {
     BEGIN(SIM_CALL_OTHER);
+    if (size > SIZE_MAX - 64) /* its padding overflows */
+        return BAD_PARAMETER;
     *address = sim_alloc(context(), size, kind);
     return *address ? 0 : OUT_OF_MEMORY;
 }
@@ -74,6 +82,22 @@ int aclrtCreateEventExWithFlag(void **event, uint32_t flags) {
     BEGIN(SIM_CALL_EVENT_CREATE);
     SIM_REQUIRE(flags == 0x1 || flags == 0x9, "an event that cannot be waited for");
     *event = sim_event_create(context(), flags == 0x9);
+    return 0;
+}
+
+int aclmdlRICaptureGetInfo(void *stream, int *status, void **model) {
+    BEGIN(SIM_CALL_CONTEXT);
+    if (!stream || model)
+        return BAD_PARAMETER;
+    *status = stream_of(stream)->capturing;
+    return 0;
+}
+
+int aclmdlRICaptureThreadExchangeMode(int *mode) {
+    SIM_REQUIRE(context(), "a call with no current context");
+    const int previous = capture_mode;
+    capture_mode = *mode;
+    *mode = previous;
     return 0;
 }
 #endif
@@ -144,10 +168,16 @@ int aclrtSynchronizeStreamWithTimeout(void *handle, int32_t milliseconds) {
     BEGIN(SIM_CALL_OTHER);
     SIM_REQUIRE(milliseconds == -1 || milliseconds > 0, "a timeout that the runtime refuses");
     sim_stream *stream = stream_of(handle);
-    const bool idle = sim_stream_sync_for(
-        stream, milliseconds < 0 ? UINT64_MAX : (uint64_t)milliseconds * 1000000);
+    if (stream->capturing)
+        return STREAM_CAPTURED;
+    if (!sim_stream_is_idle(stream))
+        sim_count_spin();
+    /* A timeout returns before the fault is looked at. */
+    if (!sim_stream_sync_for(stream,
+                             milliseconds < 0 ? UINT64_MAX : (uint64_t)milliseconds * 1000000))
+        return STREAM_TIMEOUT;
     if (!atomic_exchange(&stream->faulted, false))
-        return idle ? 0 : STREAM_TIMEOUT;
+        return 0;
     recent_message = "EZ9999: the AI core raised an exception";
     return AICORE_EXCEPTION;
 }
@@ -158,6 +188,8 @@ int aclrtSynchronizeStream(void *stream) {
 
 int aclrtStreamQuery(void *stream, int *status) {
     BEGIN(SIM_CALL_OTHER);
+    if (stream_of(stream)->capturing)
+        return STREAM_CAPTURED;
     *status = sim_stream_is_idle(stream_of(stream)) ? 0 : 1;
     return 0;
 }
@@ -194,6 +226,8 @@ int aclrtQueryEventStatus(void *event, int *status) {
 
 int aclrtSynchronizeEvent(void *event) {
     BEGIN_ANYWHERE(SIM_CALL_OTHER);
+    if (!sim_event_is_done(event))
+        sim_count_spin();
     sim_event_sync_for(event, UINT64_MAX);
     return 0;
 }
@@ -227,6 +261,8 @@ int aclrtFreeHost(void *address) {
 int aclrtMemcpy(void *dst, size_t room, const void *src, size_t size, int kind) {
     BEGIN(SIM_CALL_OTHER);
     check_copy(dst, room, src, size, kind);
+    if (sim_is_capturing() && capture_mode != RELAXED)
+        return CAPTURE_MODE;
     sim_copy(NULL, dst, src, size);
     return 0;
 }

@@ -31,8 +31,17 @@ static sim_context *context(void) {
     return sim_current_or_first(VENDOR);
 }
 
+static bool is_dead(void) {
+    bool any = false;
+    for (int i = 0; i < SIM_DEVICES && sim_options.fatal_faults; i++)
+        any |= sim_primary_context(VENDOR, i)->device->faulted;
+    return any;
+}
+
 static int begin_anywhere(sim_call_kind kind) {
-    return sim_call(kind) ? UNKNOWN : initialised ? SUCCESS : NOT_INITIALISED;
+    if (sim_call(kind))
+        return UNKNOWN;
+    return is_dead() ? ILLEGAL_ADDRESS : initialised ? SUCCESS : NOT_INITIALISED;
 }
 
 static int sticky_fault(void) {
@@ -51,6 +60,7 @@ static int begin_unsafe(sim_call_kind kind, const sim_stream *touched) {
 
 static sim_stream *stream_of(void *handle) {
     SIM_REQUIRE(context(), "a stream was used with no current context");
+    SIM_REQUIRE(VENDOR != SIM_HIP || handle != (void *)1, "hipStreamLegacy is read as an address");
     sim_stream *stream = handle ? sim_stream_of(handle) : sim_default_stream(context());
     SIM_REQUIRE(stream->context == context(), "a stream was used with another device current");
     return stream;

@@ -135,6 +135,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
     const cl_device_type type = CL_DEVICE_TYPE_GPU;
     if (device && what == CL_DEVICE_TYPE)
         return answer(&type, sizeof type, room, out, size);
+    const size_t resolution = sim_options.no_clock ? 0 : 1;
+    if (device && what == CL_DEVICE_PROFILING_TIMER_RESOLUTION)
+        return answer(&resolution, sizeof resolution, room, out, size);
     const char *text =
         what == CL_DEVICE_NAME ? "Simulated device" : "cl_khr_icd cl_khr_priority_hints";
     return device ? answer(text, strlen(text) + 1, room, out, size) : CL_INVALID_DEVICE;
@@ -210,7 +213,8 @@ cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info what, size_t ro
     sim_event *marker = sim_event_of(event);
     if (what != CL_PROFILING_COMMAND_END || !marker->timing || !sim_event_is_done(marker))
         return CL_PROFILING_INFO_NOT_AVAILABLE;
-    return answer(&marker->time_ns, sizeof marker->time_ns, room, out, size);
+    const cl_ulong time = sim_options.no_clock ? 3 : marker->time_ns;
+    return answer(&time, sizeof time, room, out, size);
 }
 
 cl_int clWaitForEvents(cl_uint count, const cl_event *events) {

@@ -47,7 +47,7 @@ static sim_event *event_of(void *handle) {
 }
 
 static uint64_t patience_ns(void) {
-    return sim_options.impatient ? 1000000 : UINT64_MAX;
+    return sim_options.impatient ? 60000000 : UINT64_MAX;
 }
 
 static void check_copy(void *dst, const void *src, uint64_t size, int kind) {
@@ -84,8 +84,13 @@ int xpu_memcpy_async(void *dst, const void *src, uint64_t size, int kind, void *
 #ifndef SIM_BROKEN
 int xpu_wait(void *stream) {
     BEGIN(SIM_CALL_OTHER);
-    if (!sim_stream_sync_for(stream_of(stream), patience_ns()))
+    /* On a first-generation card that is a lasting fault, which later waits give at once. */
+    if (context()->device->hung)
         return code(GAVE_UP);
+    if (!sim_stream_sync_for(stream_of(stream), patience_ns())) {
+        context()->device->hung = sim_options.no_events;
+        return code(GAVE_UP);
+    }
     return stream_of(stream)->faulted ? code(BEHIND_FAULT) : 0;
 }
 #endif

@@ -14,6 +14,7 @@ typedef struct sim_device {
     size_t depth;
     bool started;
     pthread_t thread;
+    atomic_bool hung;    /* XPU: a first-generation card has given up on a wait */
     atomic_bool faulted; /* for good, where the vendor's faults are sticky */
     size_t allocated;
     size_t recorded_events;
@@ -25,6 +26,7 @@ struct sim_context {
     int index;
     sim_device *device;
     atomic_int references;
+    atomic_bool destroyed;
 };
 
 struct sim_stream {
@@ -64,6 +66,8 @@ _Noreturn void sim_misuse(const char *format, ...) __attribute__((format(printf,
 /* Counts a driver call; true if it is to fail. */
 bool sim_call(sim_call_kind kind);
 
+void sim_count_spin(void);
+
 /* Counts objects that must be gone at exit. */
 void sim_count_object(int change);
 
@@ -100,3 +104,5 @@ unsigned char *sim_use_memory(const void *address, size_t size, int change);
 
 /* True, with the capture ruined, if a call that is unsafe beside a capture has to fail. */
 bool sim_breaks_capture(bool thread_is_relaxed, const sim_stream *touched);
+
+bool sim_is_capturing(void); /* any stream */

@@ -26,8 +26,10 @@ typedef struct sim_profile {
     bool few_slots;     /* Ascend: a card with 1023 event slots */
     bool negated;       /* XPU: error codes are negative */
     bool odd_pending;   /* XPU: a pending event reads as something other than 600 */
-    bool impatient;     /* XPU: waits give up after a millisecond */
+    bool impatient;     /* XPU: waits give up after 60 ms, not 20 s */
     bool no_events;     /* XPU: a first-generation driver */
+    bool fatal_faults;  /* HIP: as in ROCm 7, a fault fails every later call, on every device */
+    bool no_clock;      /* OpenCL: as in rusticl 22, every event has the same times */
     int init_error;
 } sim_profile;
 
@@ -42,6 +44,7 @@ typedef enum {
     SIM_CALL_LAUNCH,
     SIM_CALL_EVENT_CREATE,
     SIM_CALL_RELEASE, /* never made to fail: that could only leak */
+    SIM_CALL_SPIN, /* Ascend: counted besides, for a synchronise that had to wait and so polled */
     SIM_CALL_OTHER,
     SIM_CALL_KINDS
 } sim_call_kind;
@@ -69,6 +72,7 @@ int *sim_last_error(void);
 
 sim_context *sim_primary_context(sim_vendor vendor, int device);
 sim_context *sim_second_context(sim_vendor vendor, int device);
+void sim_context_destroy(sim_context *context); /* a second one */
 int sim_context_references(const sim_context *context);
 sim_context *sim_current(sim_vendor vendor); /* this thread's, or NULL */
 void sim_set_current(sim_vendor vendor, sim_context *context);
@@ -99,6 +103,7 @@ unsigned char *sim_device_bytes(void *address);
 
 /* Stops the stream here until sim_open_gates, as a long kernel would. */
 void sim_gate(sim_stream *stream);
+void sim_gate_after_next_opening(sim_stream *stream);
 void sim_open_gates(void);
 
 /* Work that faults in the vendor's way. */

@@ -46,11 +46,12 @@ __attribute__((constructor)) static void start(void) {
     sim_options =
         (sim_profile){READ_FLAG(own_queues), READ_FLAG(leaks_allowed), READ_FLAG(initialised),
                       READ_FLAG(few_slots),  READ_FLAG(negated),       READ_FLAG(odd_pending),
-                      READ_FLAG(impatient),  READ_FLAG(no_events)};
+                      READ_FLAG(impatient),  READ_FLAG(no_events),     READ_FLAG(fatal_faults),
+                      READ_FLAG(no_clock)};
     for (int vendor = 0; vendor < SIM_VENDORS; vendor++) {
         for (int i = 0; i < SIM_DEVICES * 2; i++)
             contexts[vendor][i / 2][i % 2] =
-                (sim_context){(sim_vendor)vendor, i / 2, &devices[vendor][i / 2], 0};
+                (sim_context){(sim_vendor)vendor, i / 2, &devices[vendor][i / 2], 0, false};
     }
 }
 
@@ -86,6 +87,10 @@ bool sim_call(sim_call_kind kind) {
     own_calls += kind != SIM_CALL_CONTEXT;
     own_releases += kind == SIM_CALL_RELEASE;
     return kind != SIM_CALL_RELEASE && calls_until_failure >= 0 && calls_until_failure-- == 0;
+}
+
+void sim_count_spin(void) {
+    calls[SIM_CALL_SPIN]++;
 }
 
 uint64_t sim_calls(sim_call_kind kind) {
@@ -130,6 +135,10 @@ sim_context *sim_second_context(sim_vendor vendor, int device) {
     return sim_primary_context(vendor, device) + 1;
 }
 
+void sim_context_destroy(sim_context *context) {
+    context->destroyed = true;
+}
+
 int sim_context_references(const sim_context *context) {
     return context->references;
 }
@@ -157,6 +166,10 @@ bool sim_end_capture(sim_stream *stream) {
     capturing = false;
     stream->capturing = false;
     return !capture_ruined;
+}
+
+bool sim_is_capturing(void) {
+    return capturing;
 }
 
 bool sim_breaks_capture(bool thread_is_relaxed, const sim_stream *touched) {

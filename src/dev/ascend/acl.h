@@ -7,6 +7,7 @@
 
 enum {
     ACL_ERROR_REPEAT_INITIALIZE = 100002,
+    ACL_ERROR_RT_STREAM_CAPTURED = 107027,
     ACL_ERROR_BAD_ALLOC = 200000,
     ACL_ERROR_RT_MEMORY_ALLOCATION = 207001,
     ACL_ERROR_RT_DEVICE_OOM = 207018,
@@ -20,6 +21,7 @@ enum {
     ACL_MEMCPY_DEVICE_TO_HOST = 2,
     ACL_MEMCPY_DEVICE_TO_DEVICE = 3
 };
+enum { ACL_CAPTURE_STATUS_NONE = 0, ACL_CAPTURE_MODE_RELAXED = 2 };
 enum { ACL_MEM_MALLOC_HUGE_FIRST = 0 };
 
 int aclInit(const char *config_path);
@@ -47,6 +49,9 @@ int aclrtRecordEvent(void *event, void *stream);
 int aclrtQueryEventStatus(void *event, int *status);
 int aclrtSynchronizeEvent(void *event);
 int aclrtEventElapsedTime(float *milliseconds, void *start, void *stop);
+
+int aclmdlRICaptureGetInfo(void *stream, int *status, void **model);
+int aclmdlRICaptureThreadExchangeMode(int *mode);
 
 int aclrtMalloc(void **memory, size_t size, int policy);
 int aclrtFree(void *memory);

@@ -1,7 +1,8 @@
 /* Huawei Ascend, through AscendCL and each device's default context.
  *
- * An event reads as complete even after a fault, which only a stream synchronise reports, and only
- * once. So every completion is followed by one. */
+ * An event reads as complete even after a fault. Only a stream synchronise that runs to its end
+ * reports that, and only once, so no recording succeeds before one has. There is no `event_sync`,
+ * since the runtime's waits poll. */
 #include "dev/ascend/acl.h"
 #include "dev/library.h"
 
@@ -30,7 +31,8 @@
     X(event_destroy, aclrtDestroyEvent, HQI_NEEDED)                                                \
     X(event_record, aclrtRecordEvent, HQI_NEEDED)                                                  \
     X(event_query, aclrtQueryEventStatus, HQI_NEEDED)                                              \
-    X(event_sync, aclrtSynchronizeEvent, HQI_NEEDED)                                               \
+    X(capture_info, aclmdlRICaptureGetInfo, HQI_OPTIONAL)                                          \
+    X(exchange_capture_mode, aclmdlRICaptureThreadExchangeMode, HQI_OPTIONAL)                      \
     X(event_elapsed, aclrtEventElapsedTime, HQI_NEEDED)                                            \
     X(device_alloc, aclrtMalloc, HQI_NEEDED)                                                       \
     X(device_free, aclrtFree, HQI_NEEDED)                                                          \
@@ -65,7 +67,8 @@ static void unload(void) {
 static hq_status load(unsigned *device_count) {
     static const hqi_symbol symbols[] = {CALLS(HQI_API_SYMBOL)};
     static const char *const files[] = {"libascendcl.so", "libacl_rt.so", NULL};
-    HQI_TRY(hqi_library_load(&(hqi_library){files, files, symbols, HQI_COUNT(symbols)}));
+    HQI_TRY(
+        hqi_library_load(&(hqi_library){files, files, symbols, HQI_COUNT(symbols), NULL, NULL}));
     uint32_t count = 0;
     int result = api.init(NULL);
     const bool started = result == 0 || result == ACL_ERROR_REPEAT_INITIALIZE;
@@ -109,6 +112,7 @@ static hq_status open_device(hq_backend_site *site) {
     const bool roomy = chip && (strstr(chip, "910") || strstr(chip, "950"));
     site->max_events = roomy ? EVENTS_OF_65535_SLOTS : EVENTS_OF_1023_SLOTS;
     site->copy_alignment = 64;
+    site->traits = HQ_BACKEND_BLIND_IN_CAPTURE; /* the synchronise is refused then */
     return status;
 }
 
@@ -162,6 +166,15 @@ static hq_status stream_adopt(hq_backend_site *site) {
     return HQ_OK;
 }
 
+/* The default stream cannot be captured, and a chip without graphs refuses the question. */
+static hq_status stream_check(const hq_backend_site *site) {
+    int state = ACL_CAPTURE_STATUS_NONE;
+    if (site->stream && api.capture_info && api.capture_info(site->stream, &state, NULL) == 0 &&
+        state != ACL_CAPTURE_STATUS_NONE)
+        return hqi_refuse_capturing_stream();
+    return HQ_OK;
+}
+
 static hq_status stream_wait(const hq_backend_site *site, void *event) {
     return check(api.stream_wait(site->stream, event), "making the stream wait");
 }
@@ -187,12 +200,8 @@ static bool has_stream(const hq_backend_site *site) {
     return site->traits & HQ_BACKEND_FAULTS_ONCE;
 }
 
-/* Takes the shortest timeout there is, so as not to wait for later work. */
-static hq_status collect_fault(const hq_backend_site *site) {
-    const int result = api.stream_sync_for(site->stream, 1);
-    return check(result == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT ? 0 : result, "the stream's work");
-}
-
+/* A synchronise that times out has not looked for a fault. It has the shortest timeout there is
+ * only because work may have come since the stream was idle. */
 static hq_status event_query(const hq_backend_site *site, void *event) {
     int state = 0;
     HQI_TRY(check(api.event_query(event, &state), "querying an event"));
@@ -200,12 +209,12 @@ static hq_status event_query(const hq_backend_site *site, void *event) {
         return HQ_NOT_READY;
     if (!has_stream(site))
         return HQ_OK;
-    return stream_query(site) == HQ_OK ? collect_fault(site) : HQ_ERR_UNSUPPORTED;
-}
-
-static hq_status event_sync(const hq_backend_site *site, void *event) {
-    HQI_TRY(check(api.event_sync(event), "waiting for an event"));
-    return has_stream(site) ? collect_fault(site) : HQ_OK;
+    if (stream_query(site) != HQ_OK)
+        return HQ_ERR_UNSUPPORTED;
+    const int result = api.stream_sync_for(site->stream, 1);
+    if (result == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT || result == ACL_ERROR_RT_STREAM_CAPTURED)
+        return HQ_ERR_UNSUPPORTED;
+    return check(result, "the stream's work");
 }
 
 static hq_status event_elapsed(const hq_backend_site *site, void *start, void *stop,
@@ -235,12 +244,19 @@ static int copy_kind(hq_backend_place dst, hq_backend_place src) {
     return dst.host ? ACL_MEMCPY_DEVICE_TO_HOST : ACL_MEMCPY_DEVICE_TO_DEVICE;
 }
 
+/* While another thread captures a graph, the runtime refuses this unless the thread has opted out.
+ */
 static hq_status copy(const hq_backend_site *site, hq_backend_place dst, hq_backend_place src,
                       size_t size) {
     (void)site;
-    return check(
+    int mode = ACL_CAPTURE_MODE_RELAXED;
+    const bool exchanged = api.exchange_capture_mode && api.exchange_capture_mode(&mode) == 0;
+    const hq_status status = check(
         api.copy(hq_backend_address(dst), size, hq_backend_address(src), size, copy_kind(dst, src)),
         "copying");
+    if (exchanged)
+        api.exchange_capture_mode(&mode);
+    return status;
 }
 
 static hq_status copy_async(const hq_backend_site *site, hq_backend_place dst, hq_backend_place src,
@@ -269,12 +285,12 @@ const hq_backend hqi_ascend_backend = {
     .stream_sync = stream_sync,
     .stream_query = stream_query,
     .stream_adopt = stream_adopt,
+    .stream_check = stream_check,
     .stream_wait = stream_wait,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_query = event_query,
-    .event_sync = event_sync,
     .event_elapsed = event_elapsed,
     .memory_alloc = memory_alloc,
     .memory_free = memory_free,

@@ -46,8 +46,11 @@ static const hqi_symbol symbols[] = {CALLS(HQI_API_SYMBOL)};
 
 /* Never the plain libcuda.so, which may be the toolkit's link stub. */
 static const hqi_library library = {(const char *const[]){"libcuda.so", NULL},
-                                    (const char *const[]){"libcuda.so.1", NULL}, symbols,
-                                    HQI_COUNT(symbols)};
+                                    (const char *const[]){"libcuda.so.1", NULL},
+                                    symbols,
+                                    HQI_COUNT(symbols),
+                                    NULL,
+                                    NULL};
 
 typedef CUresult gpu_result;
 typedef CUdeviceptr gpu_pointer;
@@ -64,7 +67,6 @@ typedef CUstreamCaptureStatus gpu_capture_status;
 #define GPU_CAPTURE_NONE CU_STREAM_CAPTURE_STATUS_NONE
 #define GPU_CAPTURE_RELAXED CU_STREAM_CAPTURE_MODE_RELAXED
 #define GPU_CAPTURE_IMPLICIT CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
-#define GPU_QUERY_RUINS_OWN_CAPTURE false
 #define GPU_FORGET_ERROR() ((void)0) /* the driver API keeps no last error */
 
 static hq_status check(CUresult result, const char *what) {

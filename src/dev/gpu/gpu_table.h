@@ -100,8 +100,7 @@ static bool is_capturing(const hq_backend_site *site) {
 
 static hq_status stream_check(const hq_backend_site *site) {
     if (is_capturing(site))
-        return HQI_ERROR(HQ_ERR_STATE, "the stream is being captured into a graph, where nothing "
-                                       "runs; end the capture before using it with hq");
+        return hqi_refuse_capturing_stream();
     return HQ_OK;
 }
 
@@ -132,8 +131,7 @@ static hq_status event_record(const hq_backend_site *site, void **event) {
 }
 
 static hq_status event_query(const hq_backend_site *site, void *event) {
-    if (GPU_QUERY_RUINS_OWN_CAPTURE && site->stream && is_capturing(site))
-        return HQ_NOT_READY;
+    (void)site;
     gpu_result result;
     BESIDE_CAPTURE(result, api.event_query(event));
     return check_query(result, "querying an event");

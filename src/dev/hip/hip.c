@@ -39,7 +39,10 @@ static const hqi_library library = {(const char *const[]){"libamdhip64", NULL},
                                     (const char *const[]){"libamdhip64.so", "libamdhip64.so.7",
                                                           "libamdhip64.so.6", "libamdhip64.so.5",
                                                           NULL},
-                                    symbols, HQI_COUNT(symbols)};
+                                    symbols,
+                                    HQI_COUNT(symbols),
+                                    "ROCM_PATH",
+                                    "/opt/rocm"};
 
 typedef hipError_t gpu_result;
 typedef hipDeviceptr_t gpu_pointer;
@@ -57,7 +60,6 @@ typedef hipStreamCaptureStatus gpu_capture_status;
 #define GPU_CAPTURE_NONE hipStreamCaptureStatusNone
 #define GPU_CAPTURE_RELAXED hipStreamCaptureModeRelaxed
 #define GPU_CAPTURE_IMPLICIT hipErrorStreamCaptureImplicit
-#define GPU_QUERY_RUINS_OWN_CAPTURE true /* even of a record from before the capture */
 
 /* From ROCm 7 an error stays with the thread, and the user's next launch would get the blame. */
 #define GPU_FORGET_ERROR() ((void)api.take_last_error())
@@ -79,11 +81,16 @@ static hipError_t enqueue_copy(void *dst, const void *src, size_t size, hipStrea
 #include "dev/gpu/gpu_table.h"
 
 static hq_status open_device(hq_backend_site *site) {
-    site->traits = HQ_BACKEND_CROSS_DEVICE_WAIT;
+    /* From ROCm 6.2 a query ruins the capture, even of a record from before it. */
+    site->traits = HQ_BACKEND_CROSS_DEVICE_WAIT | HQ_BACKEND_BLIND_IN_CAPTURE;
     return HQ_OK;
 }
 
 static hq_status stream_adopt(hq_backend_site *site) {
+    /* hipStreamLegacy, which some calls refuse and others read as an address. NULL is that stream.
+     */
+    if ((uintptr_t)site->stream == 1)
+        site->stream = NULL;
     return refuse_per_thread_stream(site);
 }
 

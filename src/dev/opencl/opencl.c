@@ -82,7 +82,7 @@ static hq_status load(unsigned *device_count) {
     static const hqi_symbol symbols[] = {CALLS(HQI_API_SYMBOL)};
     HQI_TRY(hqi_library_load(&(hqi_library){(const char *const[]){"libOpenCL.so", NULL},
                                             (const char *const[]){"libOpenCL.so.1", NULL}, symbols,
-                                            HQI_COUNT(symbols)}));
+                                            HQI_COUNT(symbols), NULL, NULL}));
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     const cl_int result = api.platforms(MAX_PLATFORMS, platforms, &platform_count);
@@ -116,6 +116,13 @@ static hq_status open_device(hq_backend_site *site) {
     cl_device_type type = CL_DEVICE_TYPE_GPU;
     api.device_info(devices[site->index], CL_DEVICE_TYPE, sizeof type, &type, NULL);
     site->traits = type & CL_DEVICE_TYPE_CPU ? HQ_BACKEND_PAGEABLE_ASYNC : HQ_BACKEND_SYNC_SPINS;
+    /* A runtime with no clock, such as rusticl 22, gives every event the same times, and no error.
+     */
+    size_t resolution = 1;
+    api.device_info(devices[site->index], CL_DEVICE_PROFILING_TIMER_RESOLUTION, sizeof resolution,
+                    &resolution, NULL);
+    if (resolution == 0)
+        site->traits |= HQ_BACKEND_HOST_CLOCK;
     return check(result, "creating a queue");
 }
 

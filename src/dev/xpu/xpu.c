@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <uv.h>
 
 #define CALLS(X)                                                                                   \
     X(device_count, xpu_device_count, HQI_NEEDED)                                                  \
@@ -40,7 +41,9 @@ static const char *error_name(int result) {
         HQI_NAME_CASE(XPUERR_NOCPUMEM);
         HQI_NAME_CASE(XPUERR_INVALID_PARAM);
         HQI_NAME_CASE(XPUERR_NOSUPPORT);
+        HQI_NAME_CASE(XPUERR_ABNORMAL);
         HQI_NAME_CASE(XPUERR_KEXCEPTION);
+        HQI_NAME_CASE(XPUERR_TIMEOUT);
         HQI_NAME_CASE(XPUERR_EVENTWAIT);
         HQI_NAME_CASE(XPUERR_HWEXCEPTION);
         HQI_NAME_CASE(XPUERR_NOIOC);
@@ -57,13 +60,16 @@ static hq_status check(int result, const char *what) {
                            what, error_name(result), result);
 }
 
-/* The driver gives up on any wait after 20 seconds, though the work may be healthy. */
+/* The driver gives up on any wait after 20 seconds, though the work may be healthy. A
+ * first-generation card then has a lasting fault, and gives the same code at once. A needless retry
+ * is harmless, so "at once" only has to be far longer than a system call. */
 static int wait_patiently(int (*wait)(void *handle), void *handle) {
-    int result;
-    do
-        result = wait(handle);
-    while (abs(result) == XPUERR_TIMEOUT);
-    return result;
+    for (;;) {
+        const uint64_t started_ns = uv_hrtime();
+        const int result = wait(handle);
+        if (abs(result) != XPUERR_TIMEOUT || uv_hrtime() - started_ns < 50 * HQI_MILLISECOND)
+            return result;
+    }
 }
 
 static hq_status load(unsigned *device_count) {
@@ -71,7 +77,7 @@ static hq_status load(unsigned *device_count) {
     HQI_TRY(hqi_library_load(
         &(hqi_library){(const char *const[]){"libxpurt.so", NULL},
                        (const char *const[]){"libxpurt.so", "libxpurt.so.2", "libxpurt.so.1", NULL},
-                       symbols, HQI_COUNT(symbols)}));
+                       symbols, HQI_COUNT(symbols), NULL, NULL}));
     int count = 0;
     const int result = api.device_count(&count);
     if (check(result, "counting the devices") != HQ_OK)
