@@ -97,6 +97,7 @@ static void move_callbacks(hqi_pool *pool) {
 /* Tasks that keep syncing have their seats back at once, and could hold them for good. So the
  * oldest job at each seat joins them when its lane has been passed over for a long time. */
 static void age(hqi_pool *pool, hqi_lane lane) {
+    pool->lanes[lane].since_ns = 0;
     for (unsigned i = 0; i < pool->size; i++) {
         hqi_list jobs = {0};
         hqi_seat_take(&pool->seats[i], lane, 1, &jobs);

@@ -59,7 +59,6 @@ HQI_ALWAYS_INLINE hqi_job *remove_job(hqi_seat *seat, hqi_job *job) {
     hqi_lane_jobs *lane = &seat->lanes[job->queued_in];
     hqi_list_remove(&lane->jobs, &job->link);
     add_relaxed(&lane->count, (unsigned)-1);
-    add_relaxed(&lane->taken, 1);
     if (job->queued_in != HQI_LANE_NORMAL)
         atomic_fetch_sub(&seat->priority->in[job->queued_in], 1);
     /* Relaxed: whoever finds a seat's number here looks again under that seat's lock. */
@@ -80,6 +79,7 @@ static hqi_job *pop(hqi_seat *seat, hqi_lane lane, bool requests_only) {
     hqi_lock_take(&seat->lock);
     hqi_job *job = hqi_job_at(seat->lanes[lane].jobs.first);
     job = job && !(requests_only && job->run) ? remove_job(seat, job) : NULL;
+    add_relaxed(&seat->lanes[lane].taken, job != NULL);
     hqi_lock_give(&seat->lock);
     return job;
 }

@@ -18,7 +18,7 @@ typedef struct hqi_priority_counts {
 typedef struct hqi_lane_jobs {
     hqi_list jobs;
     atomic_uint count; /* written under the lock */
-    atomic_uint taken; /* likewise; wraps around */
+    atomic_uint taken; /* likewise; to be run, not merely moved; wraps around */
 } hqi_lane_jobs;
 
 /* The monitor's last look at the thread on a seat. */

@@ -139,6 +139,20 @@ TEST_EACH(a_task_gets_its_children_run_when_no_more_tasks_may_block, 2) {
     OK(hq_device_sync(open_device("cpu:0"), HQ_FOREVER));
 }
 
+static int fork_and_join_until_backlog_has_run(void *arg) {
+    run_on_own_queues(open_device("cpu:0"), kind, count_up, &backlog_runs, 1);
+    while (backlog_runs == 0)
+        fork_and_join(count_up, arg);
+    return 0;
+}
+
+TEST(a_task_that_keeps_syncing_new_children_does_not_starve_the_rest) {
+    setenv("HQ_THREADS", "1", 1);
+    chosen = BY_QUEUE;
+    run_on_own_queues(open_device("cpu:0"), kind, fork_and_join_until_backlog_has_run, &leaves, 1);
+    EVENTUALLY(backlog_runs == 1);
+}
+
 static int sync_then_note(void *arg) {
     OK(hq_event_sync(arg, HQ_FOREVER));
     return count_up(&leaves);
