@@ -74,13 +74,24 @@ void hqi_thread_keep_all(void) {
     uv_mutex_unlock(&mutex);
 }
 
+/* Enters and leaves with the mutex held. The thread's destructors of thread-local storage may yet
+ * give work, and so start a thread. It counts as live meanwhile. */
+static void join_last_thread(void) {
+    uv_thread_t last = unjoined;
+    has_unjoined = false;
+    live++;
+    uv_mutex_unlock(&mutex);
+    uv_thread_join(&last);
+    uv_mutex_lock(&mutex);
+    live--;
+}
+
 bool hqi_threads_have_ended(void) {
     uv_mutex_lock(&mutex);
-    const bool ended = live == 0;
+    if (live == 0 && has_unjoined)
+        join_last_thread();
+    const bool ended = live == 0 && !has_unjoined;
     if (ended) {
-        if (has_unjoined)
-            uv_thread_join(&unjoined);
-        has_unjoined = false;
         atomic_store(&start_error, 0);
         atomic_store(&hqi_process, HQI_NO_THREADS);
     }

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <pthread.h>
+
 typedef struct {
     atomic_int started;
     uv_sem_t permits;
@@ -115,6 +117,31 @@ TEST(shutdown_times_out_on_a_callback) {
     FAILS(hq_shutdown(MILLISECOND), HQ_ERR_TIMEOUT, "hq_shutdown");
     callback.open = true;
     hq_event_release(event);
+}
+
+static pthread_key_t farewell;
+
+/* By now no other thread of hq's is left, and the shutdown is joining this one. */
+static void give_work_late(void *runs) {
+    uv_sleep(50);
+    hq_queue *queue = new_queue(open_device("cpu"), HQ_QUEUE_IO);
+    OK(hq_queue_submit(queue, count_up, runs));
+    hq_queue_release(queue);
+}
+
+static int leave_farewell(void *runs) {
+    return pthread_setspecific(farewell, runs);
+}
+
+TEST(shutdown_waits_for_work_that_a_thread_local_destructor_gives) {
+    static atomic_int runs;
+    EXPECT(pthread_key_create(&farewell, give_work_late) == 0);
+    hq_queue *queue = new_queue(open_device("cpu"), 0);
+    OK(hq_queue_submit(queue, leave_farewell, &runs));
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    hq_queue_release(queue);
+    OK(hq_shutdown(HQ_FOREVER));
+    EXPECT(runs == 1);
 }
 
 static void submit_and_shut_down(void *runs) {
