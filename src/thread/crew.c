@@ -63,7 +63,11 @@ static bool staff_and_unlock(hqi_crew *crew) {
 static uint64_t try_again(hqi_patrol *patrol) {
     hqi_crew *crew = HQI_OWNER(patrol, hqi_crew, retry);
     hqi_lock_take(&crew->lock);
-    return staff_and_unlock(crew) ? 0 : RETRY_NS;
+    if (staff_and_unlock(crew))
+        return 0;
+    if (crew->make_do)
+        crew->make_do(crew);
+    return RETRY_NS;
 }
 
 static bool needs_another_try(hqi_patrol *patrol) {
@@ -161,6 +165,14 @@ void hqi_crew_push(hqi_crew *crew, hqi_job *job) {
     hqi_jobs_add(&crew->jobs, job);
     crew->job_count++;
     staff_and_unlock(crew);
+}
+
+hqi_job *hqi_crew_take_back(hqi_crew *crew) {
+    hqi_lock_take(&crew->lock);
+    hqi_job *job = is_short_of_threads(crew) ? hqi_jobs_pop(&crew->jobs) : NULL;
+    crew->job_count -= job != NULL;
+    hqi_lock_give(&crew->lock);
+    return job;
 }
 
 void hqi_crew_rouse_all(hqi_crew *crew) {

@@ -15,6 +15,7 @@ typedef struct hqi_crew {
     unsigned needed;                  /* this many threads stay, however long they are idle */
     void (*dispatch)(hqi_list *jobs); /* takes the jobs that a job has released */
     hqi_patrol retry;
+    void (*make_do)(struct hqi_crew *crew); /* optional; after each retry that has failed */
 
     hqi_lock lock; /* guards the rest */
     hqi_list jobs;
@@ -34,6 +35,9 @@ bool hqi_crew_prepare(hqi_crew *crew);
 
 /* Call with no lock held. */
 void hqi_crew_push(hqi_crew *crew, hqi_job *job);
+
+/* Takes back a job that no thread is coming for; NULL if there is none. */
+hqi_job *hqi_crew_take_back(hqi_crew *crew);
 
 /* For a job that is about to return and will not block: the next job can have this thread. */
 void hqi_crew_expect_this_thread(void);

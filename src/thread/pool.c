@@ -113,6 +113,22 @@ void hqi_pool_vacate(hqi_seat *seat) {
     notify_if_needed(pool);
 }
 
+void hqi_pool_make_do(hqi_crew *crew) {
+    hqi_pool *pool = HQI_OWNER(crew, hqi_pool, crew);
+    for (unsigned i = 0; i < pool->size; i++) {
+        hqi_job *request = hqi_seat_extract_request(&pool->seats[i]);
+        hqi_job *seat_job = request ? hqi_crew_take_back(crew) : NULL;
+        if (seat_job) {
+            hqi_pool_grant(HQI_OWNER(seat_job, hqi_seat, job), request);
+            hqi_pool_end_search(pool);
+        } else if (request) {
+            hqi_list jobs = {0};
+            hqi_jobs_add(&jobs, request);
+            hqi_pool_push(pool, &pool->seats[i], &jobs);
+        }
+    }
+}
+
 void hqi_pool_unblock(hqi_pool *pool) {
     if (atomic_fetch_sub(&pool->blocked, 1) == HQI_MAX_BLOCKED + 1)
         notify_if_needed(pool);

@@ -86,6 +86,10 @@ void hqi_pool_vacate(hqi_seat *seat);
 /* The caller passes a seat that it holds to the thread that made the request. */
 void hqi_pool_grant(hqi_seat *seat, hqi_job *request);
 
+/* For a pool's crew that cannot start a thread. A seat that waits for one counts as searching, so
+ * no request is granted meanwhile. This passes such seats to the threads that have asked. */
+void hqi_pool_make_do(hqi_crew *crew);
+
 /* A job that was counted as blocked has ended, or has a seat again. */
 void hqi_pool_unblock(hqi_pool *pool);
 

@@ -92,6 +92,16 @@ hqi_job *hqi_seat_pop_request(hqi_seat *seat) {
     return pop(seat, HQI_LANE_AWAITED, true);
 }
 
+hqi_job *hqi_seat_extract_request(hqi_seat *seat) {
+    hqi_lock_take(&seat->lock);
+    hqi_link *link = seat->lanes[HQI_LANE_AWAITED].jobs.first;
+    while (link && hqi_job_at(link)->run)
+        link = link->next;
+    hqi_job *request = link ? remove_job(seat, hqi_job_at(link)) : NULL;
+    hqi_lock_give(&seat->lock);
+    return request;
+}
+
 hqi_seat *hqi_seat_withdraw(hqi_job *job) {
     for (uint16_t number; (number = atomic_load(&job->queued_at));) {
         hqi_seat *seat = &seats[number];

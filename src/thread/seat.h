@@ -69,5 +69,8 @@ hqi_job *hqi_seat_pop(hqi_seat *seat, hqi_lane lane);
 /* The oldest awaited job if it has no function, which marks a request for a seat; else NULL. */
 hqi_job *hqi_seat_pop_request(hqi_seat *seat);
 
+/* The oldest such request, whatever waits ahead of it; NULL if there is none. */
+hqi_job *hqi_seat_extract_request(hqi_seat *seat);
+
 /* Takes the job away from the seat where it waits, and returns that; NULL if it waits at none. */
 hqi_seat *hqi_seat_withdraw(hqi_job *job);

@@ -54,6 +54,7 @@ static void set_up_pool(hqi_venue venue, const char *name, unsigned size, uint64
     hqi_pool *pool = &pools[venue];
     hqi_pool_init(pool, venue, size, hqi_worker_main);
     hqi_crew_init(&pool->crew, name, size, hqi_dispatch);
+    pool->crew.make_do = hqi_pool_make_do;
     pool->patience_ns = patience_ns;
     pool->patrol.look = hqi_relief_look;
     pool->patrol.is_needed = hqi_relief_is_needed;
