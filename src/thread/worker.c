@@ -96,6 +96,9 @@ bool hqi_worker_should_yield_slowly(hqi_worker *worker, const hqi_job *job, uint
     /* The first step is always granted, or a job could be passed over for ever. */
     if (worker->fresh) {
         worker->fresh = false;
+        /* Between jobs the clock is not read, so only now does it show that the last was long. */
+        if (worker->slice_ns && now_ns != worker->slice_ns)
+            hqi_inheritance_restore_cores();
         return false;
     }
     if (is_slice_over(worker)) {

@@ -94,6 +94,29 @@ TEST_EACH(cores_that_a_task_has_set_are_put_back, COUNT(kinds)) {
         uv_sleep(5);
 }
 
+static int pin_and_compute(void *next) {
+    pin_this_thread(NULL);
+    run_on_own_queues(open_device("cpu"), HQ_QUEUE_COMPUTE, pay_visit, next, 1);
+    compute_for(30 * MILLISECOND); /* longer than any tick of the coarse clock */
+    return 0;
+}
+
+/* So that the worker is in the midst of a time slice when that one starts. */
+static int lead_in(void *next) {
+    run_on_own_queues(open_device("cpu"), HQ_QUEUE_COMPUTE, pin_and_compute, next, 1);
+    return 0;
+}
+
+TEST(cores_that_a_long_task_has_set_do_not_reach_the_task_that_waits_behind_it) {
+    setenv("HQ_THREADS", "1", 1);
+    main_cores = own_cores();
+    cpu_set_t cores;
+    visit next = {note_cores, &cores, false};
+    run_on_own_queues(open_device("cpu"), HQ_QUEUE_COMPUTE, lead_in, &next, 1);
+    EVENTUALLY(next.done);
+    EXPECT(CPU_EQUAL(&cores, &main_cores));
+}
+
 /* Names the main thread's cores from the `first` on, as a list of numbers and ranges. */
 static cpu_set_t name_cores_from(int first) {
     static char list[16 * CPU_SETSIZE];
