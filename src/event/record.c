@@ -55,7 +55,7 @@ static hq_status make_recording(hq_queue *queue, const hq_event *event, hqi_poin
     else if ((event->flags & HQ_EVENT_TIMING) || hqi_tracing())
         return record_stamp(&queue->timeline, point);
     else
-        *point = hqi_timeline_now(&queue->timeline);
+        *point = hqi_timeline_record(&queue->timeline);
     hqi_point_retain(*point);
     return HQ_OK;
 }
@@ -73,7 +73,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     if (once && event->point.source) {
         status = HQ_OK;
     } else if (event->point.source == timeline->given_span && !appends) {
-        event->point.count = timeline->given; /* spares the source's reference count */
+        event->point = hqi_timeline_record(timeline); /* spares the source's reference count */
     } else if (!fits(event, queue->device)) {
         status = HQI_ERROR(HQ_ERR_WRONG_DEVICE, "event is bound to %s but %s is on %s",
                            hq_event_device(event)->name, hqi_timeline_label(timeline).text,

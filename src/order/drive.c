@@ -68,10 +68,13 @@ static void resume(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
 
 static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hqi_timeline *timeline = HQI_OWNER(waiter, hqi_timeline, waiter);
-    /* A step that parks has a fixed size. Mostly real work follows, whose thread can take both. */
+    /* A step that parks has a fixed size. Mostly real work follows, whose thread can take both,
+     * unless a recording may lie between the two. */
     const hqi_op_type *type = atomic_load(&((hqi_op *)timeline->reader.head)->type);
-    if (type->weight == HQI_OP_LIGHT)
+    if (type->weight == HQI_OP_LIGHT) {
         type = atomic_load(&((hqi_op *)(timeline->reader.head + type->size))->type);
+        type = atomic_load(&timeline->records_waits) ? NULL : type;
+    }
     if (type && type->weight != HQI_OP_LIGHT) {
         hand_over(timeline, type, wakeups);
     } else {

@@ -64,7 +64,8 @@ struct hqi_timeline {
     uint64_t given;
     uint64_t room_until;      /* `given` may rise to this without a look at the progress */
     hqi_source *given_span;   /* owned */
-    uint64_t waits_unchecked; /* how many more to append without a look at their source */
+    uint32_t waits_unchecked; /* how many more to append without a look at their source */
+    uint32_t last_wait;       /* the low bits of `given` after the latest wait */
 
     /* Every later span holds a reference to the first, whose end is the timeline's. Its reference
      * count ends the writers' cache line, and the part that others read begins the next. */
@@ -78,6 +79,7 @@ struct hqi_timeline {
     hqi_job job;
     bool failed;     /* `span` has; a copy that shares no cache line with its reference count */
     bool skip_noted; /* the hang report knows that the failure has skipped work */
+    atomic_bool records_waits; /* a writer has made a point of the end of a wait; never cleared */
     hqi_timeline_traits traits;
 
     /* What it is doing, for the hang report. The owner writes. */
@@ -148,6 +150,14 @@ static inline bool hqi_timeline_activate(hqi_timeline *timeline) {
 /* All that has been given so far; borrowed. */
 static inline hqi_point hqi_timeline_now(const hqi_timeline *timeline) {
     return (hqi_point){timeline->given_span, timeline->given};
+}
+
+/* The same, for a point that will be waited for. */
+static inline hqi_point hqi_timeline_record(hqi_timeline *timeline) {
+    if (HQI_UNLIKELY(timeline->last_wait == (uint32_t)timeline->given) && timeline->given > 0 &&
+        !atomic_load(&timeline->records_waits))
+        atomic_store(&timeline->records_waits, true);
+    return hqi_timeline_now(timeline);
 }
 
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */

@@ -105,6 +105,7 @@ void hqi_queue_drop_marks(hq_queue *queue) {
 static void append_point(hq_queue *queue, const hqi_op_type *type, hqi_point point) {
     ((wait_op *)hqi_timeline_slot(&queue->timeline))->point = hqi_point_retain(point);
     hqi_timeline_append(&queue->timeline, type, sizeof(wait_op));
+    queue->timeline.last_wait = (uint32_t)queue->timeline.given;
 }
 
 static hqi_step step_drain(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {

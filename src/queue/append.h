@@ -52,7 +52,8 @@ hqi_mark *hqi_queue_append_mark(hq_queue *queue, hqi_native_kind kind, uint64_t 
 static inline hqi_point hqi_queue_tail(hq_queue *queue, hqi_native_kind kind) {
     if (hqi_queue_needs_mark(queue))
         hqi_queue_append_mark(queue, kind, 0, NULL);
-    return hqi_queue_known_tail(queue);
+    return queue->last_mark ? hqi_mark_point(queue->last_mark)
+                            : hqi_timeline_record(&queue->timeline);
 }
 
 /* Whether a drain would append anything: an operation, and a mark if one is needed. */

@@ -148,6 +148,19 @@ TEST_EACH(a_timing_event_ends_with_its_work_whatever_runs_next, COUNT(kinds)) {
     hq_event_release(stop);
 }
 
+TEST(a_recording_between_a_wait_and_a_task_needs_no_worker) {
+    hq_queue *own = new_queue(foreign_device(), 0);
+    hq_promise *promise = hold_back(own);
+    OK(hq_event_record(later, own));
+    OK(hq_queue_submit(own, do_nothing, NULL));
+    OK(hq_queue_wait_event(peer, later));
+    hold_workers();
+    hq_promise_complete(promise, 0);
+    OK(hq_queue_sync(peer, HQ_FOREVER));
+    let_workers_go();
+    hq_queue_release(own);
+}
+
 static census parents;
 static atomic_int leaves;
 
