@@ -2,6 +2,9 @@
 
 #include <hq/backend.h>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static unsigned devices_to_list;
 static int unloads;
 
@@ -71,6 +74,44 @@ TEST(a_bad_table_is_refused_with_its_cause) {
     REQUIRED(memory_alloc);
     REQUIRED(memory_free);
     REQUIRED(copy);
+    EXPECT(hq_backend_name(6) == NULL);
+}
+
+/* Of 1.0 and 1.1. They are counted in words, so that a change to the header cannot move them. */
+static const size_t released_sizes[] = {28 * sizeof(void *), 29 * sizeof(void *)};
+
+/* Registers `size` bytes that end at an unreadable page, so a read beyond them crashes. */
+static hq_status register_with_size(size_t size) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(pages != MAP_FAILED && mprotect(pages + page, page, PROT_NONE) == 0);
+    hq_backend table = minimal("acme");
+    table.size = size;
+    const size_t words = size ? (size + sizeof size - 1) / sizeof size : 1;
+    const size_t length = words * sizeof size;
+    void *start = pages + page - length;
+    memcpy(start, &table, length < sizeof table ? length : sizeof table);
+    const hq_status status = hq_backend_register(start);
+    munmap(pages, 2 * page);
+    return status;
+}
+
+TEST_EACH(a_table_of_a_released_size_is_taken_and_not_read_beyond, COUNT(released_sizes)) {
+    OK(register_with_size(released_sizes[variant]));
+    devices_to_list = 1;
+    hq_device *device = NULL;
+    FAILS(hq_device_open("acme", &device), HQ_ERR_BACKEND, "card 0 is on fire");
+}
+
+TEST(a_table_of_any_other_size_is_refused) {
+    EXPECT(released_sizes[COUNT(released_sizes) - 1] == sizeof(hq_backend));
+    size_t next = 0;
+    for (size_t size = 0; size <= 2 * sizeof(hq_backend); size++) {
+        if (next < COUNT(released_sizes) && size == released_sizes[next])
+            next++;
+        else
+            FAILS(register_with_size(size), HQ_ERR_INVALID, "unknown size");
+    }
     EXPECT(hq_backend_name(6) == NULL);
 }
 
