@@ -11,6 +11,15 @@ hq_test(cpu.halo COMMAND halo cpu:0 cpu:1 cpu:2 LABELS cpu)
 hq_test(cpu.bench COMMAND hq-bench --quick LABELS cpu real)
 hq_test(toy.conformance COMMAND hq-conformance toy $<TARGET_FILE:toy_backend> LABELS toy)
 
+# The conformance suite has to reject a device whose clock stands still.
+add_library(stopped_clock MODULE package/stopped_clock.c ${PROJECT_SOURCE_DIR}/examples/backend/toy.c)
+target_link_libraries(stopped_clock PRIVATE hq::hq Threads::Threads)
+target_link_options(stopped_clock PRIVATE LINKER:--wrap=hq_backend_register)
+hq_test(toy.stopped_clock COMMAND hq-conformance toy $<TARGET_FILE:stopped_clock>
+  LABELS toy ENV CK_RUN_CASE=timing_events_measure_copies)
+set_tests_properties(toy.stopped_clock PROPERTIES
+  PASS_REGULAR_EXPRESSION "copies:0: [^\n]*leave out the device's work")
+
 if(TARGET halo_mpi)
   find_package(MPI REQUIRED COMPONENTS C)
   hq_test(cpu.halo_mpi COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2

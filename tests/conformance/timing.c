@@ -33,6 +33,62 @@ CONFORMS(timing_events_measure_the_work_between_them) {
     hq_event_release(start);
 }
 
+enum { WORK_BYTES = 4 << 20, LONG_ENOUGH_MS = 200, ATTEMPTS = 10 };
+
+/* Gives the time of `count` fills or copies by the events, and in `host_ms` by the test's clock. */
+static double time_device_work(bool copies, size_t count, double *host_ms) {
+    hq_event *start = new_event(HQ_EVENT_TIMING);
+    hq_event *stop = new_event(HQ_EVENT_TIMING | HQ_EVENT_BLOCKING_SYNC);
+    hq_buffer *from = new_buffer(device, WORK_BYTES, HQ_BUFFER_DEVICE);
+    hq_buffer *to = new_buffer(device, WORK_BYTES, HQ_BUFFER_DEVICE);
+    OK(hq_queue_fill(queue, from, 0, 1, WORK_BYTES));
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    const uint64_t started_ns = uv_hrtime();
+    OK(hq_event_record(start, queue));
+    for (size_t i = 0; i < count; i++)
+        OK(copies ? hq_queue_copy(queue, to, 0, from, 0, WORK_BYTES)
+                  : hq_queue_fill(queue, to, 0, (uint8_t)i, WORK_BYTES));
+    OK(hq_event_record(stop, queue));
+    OK(hq_event_sync(stop, HQ_FOREVER));
+    double milliseconds = 0;
+    OK(hq_event_elapsed(start, stop, &milliseconds));
+    *host_ms = (double)(uv_hrtime() - started_ns) / 1e6;
+    hq_buffer_release(to);
+    hq_buffer_release(from);
+    hq_event_release(stop);
+    hq_event_release(start);
+    return milliseconds;
+}
+
+/* No speed is assumed: the work doubles until it fills most of the host's time. A stall outside
+ * the two records spoils a round, so only many long rounds that all fall short are a failure. */
+static void expect_device_work_is_timed(bool copies) {
+    size_t count = 1;
+    for (int shortfalls = 0; shortfalls < ATTEMPTS;) {
+        double host_ms = 0;
+        const double milliseconds = time_device_work(copies, count, &host_ms);
+        EXPECT(milliseconds >= 0);
+        if (host_ms >= TASK_MS) { /* a coarse clock may misjudge anything shorter */
+            EXPECT(milliseconds <= host_ms * 1.1);
+            if (milliseconds >= host_ms / 2)
+                return;
+        }
+        if (host_ms < LONG_ENOUGH_MS)
+            count *= 2;
+        else
+            shortfalls++;
+    }
+    test_fail(__FILE__, __LINE__, "the events' times leave out the device's work");
+}
+
+CONFORMS(timing_events_measure_fills) {
+    expect_device_work_is_timed(false);
+}
+
+CONFORMS(timing_events_measure_copies) {
+    expect_device_work_is_timed(true);
+}
+
 CONFORMS(elapsed_time_says_what_is_missing) {
     hq_event *start = new_event(HQ_EVENT_TIMING);
     hq_event *stop = new_event(HQ_EVENT_TIMING);
