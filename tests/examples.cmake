@@ -20,6 +20,17 @@ hq_test(toy.stopped_clock COMMAND hq-conformance toy $<TARGET_FILE:stopped_clock
 set_tests_properties(toy.stopped_clock PROPERTIES
   PASS_REGULAR_EXPRESSION "copies:0: [^\n]*leave out the device's work")
 
+# The barrier example without its barrier, which test_examples.py expects to fail.
+set(barrier_source ${PROJECT_SOURCE_DIR}/examples/barrier.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${barrier_source})
+file(READ ${barrier_source} text)
+string(REPLACE "must(hq_device_barrier(device));" "" text "${text}")
+file(GENERATE OUTPUT barrier_removed.c CONTENT "${text}")
+add_executable(barrier_removed ${CMAKE_CURRENT_BINARY_DIR}/barrier_removed.c)
+target_include_directories(barrier_removed PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(barrier_removed PRIVATE hq::hq)
+set_target_properties(barrier_removed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${examples})
+
 if(TARGET halo_mpi)
   find_package(MPI REQUIRED COMPONENTS C)
   hq_test(cpu.halo_mpi COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2

@@ -1,4 +1,4 @@
-"""The examples that take input. Usage: EXAMPLES_FOLDER. HQ_DEVICE names the device."""
+"""What the examples print, and how they fail. Usage: EXAMPLES_FOLDER. HQ_DEVICE names the device."""
 import collections
 import math
 import os
@@ -64,6 +64,16 @@ class ExamplesTest(unittest.TestCase):
         result = run("fs_promise", self.folder)
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertIn("directory", result.stderr)
+
+    def test_the_barrier_orders_the_phases(self):
+        result = run("barrier")
+        self.assertEqual((result.returncode, result.stdout), (0, "1 3 6 10 15 21 28 36\n"))
+
+    def test_the_barrier_example_fails_without_its_barrier(self):
+        for threads in ["1", "2", "8"] * 3:
+            result = run("barrier_removed", HQ_THREADS=threads)
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("did not wait", result.stderr)
 
     def test_first(self):
         result = run("first")
