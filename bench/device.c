@@ -8,6 +8,10 @@
 
 enum { SLOTS = RAW_EVENTS, CHUNK = 1 << 20, NO_DEVICE = 77 };
 
+/* A thread that has made no vendor call has no context, so hq sets and unsets one in each call.
+ * The raw side has no such case: the vendor's runtime binds a context and leaves it. */
+enum { HQ, RAW, HQ_NO_CONTEXT, VARIANTS };
+
 static kernels program;
 static hq_queue *queues[RAW_STREAMS];
 static hq_event *events[RAW_EVENTS];
@@ -127,16 +131,23 @@ static void verify_launches(void) {
 
 static double run(size_t variant) {
     const long units = scaled(current->units);
-    raw = variant;
+    raw = variant == RAW;
     used_events = events;
+    VERIFY(variant != HQ_NO_CONTEXT || raw_drop_context());
     const double started = now_ns();
     for (long i = 0; i < units; i++)
         current->unit(i);
     for (size_t i = 0; i < RAW_STREAMS; i++)
         VERIFY(raw ? raw_stream_sync(i) : !hq_queue_sync(queues[i], HQ_FOREVER));
     const double each = (now_ns() - started) / (double)units;
+    VERIFY(variant != HQ_NO_CONTEXT || raw_restore_context());
     verify_launches();
     return each;
+}
+
+static void print_row(const char *name, double hq_ns, double raw_ns) {
+    printf("%-20s %9.0f %20.0f %8.2fx  <= %-6.2f %s\n", name, hq_ns, raw_ns, hq_ns / raw_ns,
+           current->target, verdict(hq_ns / raw_ns <= current->target));
 }
 
 static void set_up(hq_device *device) {
@@ -183,10 +194,11 @@ int main(int argc, char **argv) {
             (current->unit == one_fresh_event && !raw_create_record_destroy) ||
             (current->unit == one_host_task && !raw_host_function))
             continue;
-        double ns[2];
-        measure(run, 2, ns);
-        printf("%-20s %9.0f %20.0f %8.2fx  <= %-6.2f %s\n", current->name, ns[0], ns[1],
-               ns[0] / ns[1], current->target, verdict(ns[0] / ns[1] <= current->target));
+        double ns[VARIANTS];
+        measure(run, raw_drop_context ? VARIANTS : HQ_NO_CONTEXT, ns);
+        print_row(current->name, ns[HQ], ns[RAW]);
+        if (raw_drop_context)
+            print_row("  no context current", ns[HQ_NO_CONTEXT], ns[RAW]);
     }
     return hq_shutdown(HQ_FOREVER) != HQ_OK;
 }

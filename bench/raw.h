@@ -26,6 +26,11 @@ bool raw_download(size_t stream, void *host, void *device, size_t size);
 extern bool (*const raw_create_record_destroy)(size_t stream);
 extern bool (*const raw_host_function)(size_t stream, void (*run)(void *arg), void *arg);
 
+/* Leaves this thread with no current context, and puts it back. The second fails if one has become
+ * current in between. NULL where a thread has no such state. */
+extern bool (*const raw_drop_context)(void);
+extern bool (*const raw_restore_context)(void);
+
 #ifdef __cplusplus
 }
 #endif

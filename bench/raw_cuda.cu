@@ -1,12 +1,31 @@
 #include "raw.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 static cudaStream_t streams[RAW_STREAMS];
 static cudaEvent_t events[RAW_EVENTS];
 
+static decltype(&cuCtxGetCurrent) get_context;
+static decltype(&cuCtxSetCurrent) set_context;
+static CUcontext dropped;
+
+/* Only the driver can unbind a context. Linking it would keep the program from starting on a
+ * machine that has none. */
+static bool find_context_calls() {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!driver)
+        return false;
+    get_context = (decltype(get_context))dlsym(driver, "cuCtxGetCurrent");
+    set_context = (decltype(set_context))dlsym(driver, "cuCtxSetCurrent");
+    return get_context && set_context;
+}
+
 bool raw_open(hq_device *device) {
+    if (!find_context_calls())
+        return false;
     bool ok = !cudaSetDevice(atoi(strchr(hq_device_name(device), ':') + 1));
     for (cudaStream_t &stream : streams)
         ok = ok && !cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
@@ -57,6 +76,21 @@ static bool host_function(size_t stream, void (*run)(void *arg), void *arg) {
     return !cudaLaunchHostFunc(streams[stream], run, arg);
 }
 
+static bool has_no_context() {
+    CUcontext current = nullptr;
+    return !get_context(&current) && !current;
+}
+
+static bool drop_context() {
+    return !get_context(&dropped) && dropped && !set_context(nullptr) && has_no_context();
+}
+
+static bool restore_context() {
+    return has_no_context() && !set_context(dropped);
+}
+
 const char *const raw_backend = "cuda";
 bool (*const raw_create_record_destroy)(size_t stream) = create_record_destroy;
 bool (*const raw_host_function)(size_t stream, void (*run)(void *arg), void *arg) = host_function;
+bool (*const raw_drop_context)(void) = drop_context;
+bool (*const raw_restore_context)(void) = restore_context;
