@@ -1,11 +1,11 @@
-/* src/sched/progress.c and the sleep in await.c: one thread advances a counter, and others sleep
- * until it reaches their counts. Each is fired once, never early, and none sleeps for ever.
- * Sleeper 0 has a timeout. */
+/* src/order/{progress,await,signal}.c: one thread advances a counter, and others sleep until it
+ * reaches their counts. Each is fired once, never early, and none sleeps for ever. Sleeper 0 has a
+ * timeout. The sleepers are plain threads; seat_request.pml has the workers. */
 #define SLEEPERS 3
 #define NOBODY 255
 #define COUNT(who) (who == 2 -> 2 : 1)
 
-mtype = { NONE, GIVEN, ASLEEP };
+mtype = { PENDING, ASLEEP, WAKING, GIVEN };
 
 byte done;
 byte wake_at = NOBODY;
@@ -14,7 +14,7 @@ bool waiting[SLEEPERS];
 bool fired[SLEEPERS];
 bool gone[SLEEPERS];
 bool in_kernel[SLEEPERS];
-mtype word[SLEEPERS] = NONE;
+mtype word[SLEEPERS] = PENDING;
 
 #define FIRST (waiting[0] -> 0 : (waiting[1] -> 1 : (waiting[2] -> 2 : NOBODY)))
 #define FIRST_COUNT (FIRST == NOBODY -> NOBODY : COUNT(FIRST))
@@ -37,7 +37,7 @@ inline fire_reached() {
             waiting[who] = false;
             fired[who] = true;
             to_wake[who] = word[who] == ASLEEP;
-            word[who] = GIVEN
+            word[who] = (to_wake[who] -> WAKING : GIVEN)
         }
         fi
     od
@@ -46,7 +46,12 @@ inline fire_reached() {
 inline unlock_and_wake() {
     locked = false;
     for (who : 0 .. SLEEPERS - 1) {
-        atomic { in_kernel[who] = in_kernel[who] && !to_wake[who]; to_wake[who] = false }
+        if
+        :: to_wake[who] ->
+            atomic { assert(!gone[who]); word[who] = GIVEN; to_wake[who] = false }
+            in_kernel[who] = false
+        :: else
+        fi
     }
 }
 
@@ -60,15 +65,21 @@ active [SLEEPERS] proctype sleeper() {
 #ifdef BUG_OVERWRITES_SIGNAL
     word[_pid] = ASLEEP;
 #else
-    word[_pid] = (word[_pid] == NONE -> ASLEEP : word[_pid]);
+    word[_pid] = (word[_pid] == PENDING -> ASLEEP : word[_pid]);
 #endif
     do
     :: word[_pid] == ASLEEP ->
         in_kernel[_pid] = word[_pid] == ASLEEP; /* the futex compares as it goes to sleep */
         if
         :: !in_kernel[_pid]
-        :: _pid == 0 -> break
+        :: _pid == 0 ->
+            in_kernel[_pid] = false;
+            if
+            :: atomic { word[_pid] == ASLEEP -> word[_pid] = PENDING }; break
+            :: word[_pid] != ASLEEP
+            fi
         fi
+    :: word[_pid] == WAKING -> in_kernel[_pid] = word[_pid] == WAKING; !in_kernel[_pid]
     :: else -> assert(done >= COUNT(_pid)); break
     od;
     lock();

@@ -1,4 +1,4 @@
-/* src/sched/drive.c: a timeline goes from idle to active and back. Two writers append and then drop
+/* src/order/drive.c: a timeline goes from idle to active and back. Two writers append and then drop
  * their handles, and the second operation parks on a promise. No two threads drive at once, every
  * operation runs once, and the timeline retires once, after the last. */
 #define WRITERS 2
@@ -70,11 +70,15 @@ active [WRITERS] proctype writer() {
         :: else
         fi
     }
-    lock();
-    handles--;
     if
-    :: handles > 0 || is_active -> locked = false
-    :: else -> drivers++; rest_and_unlock(); assert(!more)
+    :: atomic { handles > 1 -> handles-- } /* only the last handle takes the lock */
+    :: handles == 1 ->
+        lock();
+        handles--;
+        if
+        :: is_active -> locked = false
+        :: else -> drivers++; rest_and_unlock(); assert(!more)
+        fi
     fi
 }
 
@@ -87,8 +91,16 @@ end:
     od
 }
 
+/* `unpark` hands the timeline over, or has this thread take the light steps. */
 active proctype promise() {
-    atomic { promise_kept = true; queued = queued + parked; parked = false }
+    byte step;
+    bool owner, more, last;
+    atomic { promise_kept = true; owner = parked; parked = false }
+    if
+    :: owner -> queued++
+    :: owner -> drive()
+    :: else
+    fi
 }
 
 active proctype at_rest() {
