@@ -15,17 +15,21 @@ static uv_thread_t unjoined; /* the thread that ended last */
 static bool has_unjoined;
 static atomic_int start_error;
 
-/* Each thread joins the one that ended before it, so no thread has to outlive the others. */
+/* In a shutdown each thread joins the one that ended before it, and the caller joins the last. At any
+ * other time nobody is there to do that. */
 static void end_this_thread(void) {
     uv_mutex_lock(&mutex);
+    const bool stopping = atomic_load(&hqi_process) == HQI_THREADS_STOPPING;
     uv_thread_t previous = unjoined;
     const bool has_previous = has_unjoined;
     unjoined = uv_thread_self();
-    has_unjoined = true;
+    has_unjoined = stopping;
     live--;
     uv_mutex_unlock(&mutex);
     if (has_previous)
         uv_thread_join(&previous);
+    if (!stopping)
+        pthread_detach(pthread_self());
 }
 
 static void thread_main(void *arg) {
