@@ -1,5 +1,5 @@
 /** @file
- * In-order queues, host tasks and kernel launches. */
+ * In-order queues, host tasks, parallel loops and kernel launches. */
 #ifndef HQ_QUEUE_H
 #define HQ_QUEUE_H
 
@@ -41,8 +41,8 @@ typedef struct hq_task {
  * a CPU device `stream` is NULL and it does the work itself. A non-zero result fails the queue. */
 typedef int (*hq_launch_fn)(void *stream, void *args);
 
-/** In a task or launch function, `return hq_task_fail(code, ...)` fails the queue with that code,
- * and puts the text, up to 255 bytes, into the failure's message. Since 1.1.
+/** In a task, launch function or piece of a loop, `return hq_task_fail(code, ...)` fails the queue
+ * with that code, and puts the text, up to 255 bytes, into the failure's message. Since 1.1.
  * @return `code`. Anywhere else, and with a code of 0, that is all it does. */
 HQ_API int hq_task_fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
@@ -74,6 +74,21 @@ HQ_API hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task);
  * itself). On a device queue with nothing held back, that happens inside this call. */
 HQ_API hq_status hq_queue_launch(hq_queue *queue, hq_launch_fn fn, const void *args,
                                  size_t args_size);
+
+/** One piece of a parallel loop: the items from `begin` to just before `end`. It is compute work,
+ * as on an HQ_QUEUE_COMPUTE queue, and may call hq. A non-zero result fails the queue. Since 1.1.
+ */
+typedef int (*hq_range_fn)(void *args, size_t begin, size_t end);
+
+/** One host operation, on a queue of any device, that calls `fn` on disjoint pieces which cover
+ * `[0, count)`, on all workers. `args` is as for hq_queue_launch(), and all pieces get the same
+ * copy. Each piece but the last has at least `grain` items; 0 lets hq choose. After a failure,
+ * pieces that have not started are skipped. The operation ends when all started pieces have.
+ *
+ * The caller of a blocking queue runs pieces too, and so may a thread that calls hq_queue_sync() on
+ * the queue with HQ_FOREVER. Since 1.1. */
+HQ_API hq_status hq_queue_parallel(hq_queue *queue, hq_range_fn fn, const void *args,
+                                   size_t args_size, size_t count, size_t grain);
 
 /** Holds back later work until the event's current recording, of any device, is complete. If that
  * recording fails, so does this queue. A queue that has already failed still waits. */

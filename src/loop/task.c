@@ -4,6 +4,7 @@
 #include "queue/shared.h"
 #include "queue/submit.h"
 #include "queue/task.h"
+#include "queue/user_code.h"
 
 #include <stdlib.h>
 #include <string.h>

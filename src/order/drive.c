@@ -44,8 +44,11 @@ static void show_activity(hqi_timeline *timeline, const char *activity, uint64_t
 }
 
 static hqi_venue venue_of(const hqi_timeline *timeline, const hqi_op_type *type) {
-    return timeline->traits.has_stream && type->weight != HQI_OP_HOST ? HQI_VENUE_ISSUERS
-                                                                      : timeline->traits.home;
+    if (type->weight == HQI_OP_HOST)
+        return timeline->traits.home;
+    if (type->weight == HQI_OP_COMPUTE)
+        return HQI_VENUE_WORKERS;
+    return timeline->traits.has_stream ? HQI_VENUE_ISSUERS : timeline->traits.home;
 }
 
 /* Passes the timeline to the threads that can take a step of that type. */
@@ -66,6 +69,11 @@ static void resume(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
                                .in_follow_up = true});
 }
 
+void hqi_timeline_resume(hqi_timeline *timeline, hqi_wakeups *wakeups) {
+    timeline->follow_up.run = resume;
+    hqi_wakeups_follow(wakeups, &timeline->follow_up);
+}
+
 static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hqi_timeline *timeline = HQI_OWNER(waiter, hqi_timeline, waiter);
     /* A step that parks has a fixed size. Mostly real work follows, whose thread can take both,
@@ -78,8 +86,7 @@ static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     if (type && type->weight != HQI_OP_LIGHT) {
         hand_over(timeline, type, wakeups);
     } else {
-        timeline->follow_up.run = resume;
-        hqi_wakeups_follow(wakeups, &timeline->follow_up);
+        hqi_timeline_resume(timeline, wakeups);
     }
 }
 

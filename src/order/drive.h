@@ -21,6 +21,9 @@ void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight we
 hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
                            hqi_wakeups *wakeups);
 
+/* For whoever has taken the timeline over from a step that returned HQI_STEP_PARKED by itself. */
+void hqi_timeline_resume(hqi_timeline *timeline, hqi_wakeups *wakeups);
+
 /* For a step: releases `span`, at the latest before the timeline goes idle. */
 void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *span);
 

@@ -25,10 +25,11 @@ typedef enum hqi_step {
 /* Who may take a step. "Its caller" is a thread that has just given the operation to an idle queue.
  */
 typedef enum hqi_op_weight {
-    HQI_OP_LIGHT,  /* bookkeeping: any driver */
-    HQI_OP_ISSUE,  /* quick vendor calls or a launch function: its caller, or an issuer */
-    HQI_OP_VENDOR, /* a vendor call that blocks: an issuer, or the thread whose turn it is */
-    HQI_OP_HOST    /* a task: a thread of the timeline's home, or the one whose turn it is */
+    HQI_OP_LIGHT,   /* bookkeeping: any driver */
+    HQI_OP_ISSUE,   /* quick vendor calls or a launch function: its caller, or an issuer */
+    HQI_OP_VENDOR,  /* a vendor call that blocks: an issuer, or the thread whose turn it is */
+    HQI_OP_COMPUTE, /* a parallel loop: a worker, or the thread whose turn it is */
+    HQI_OP_HOST     /* a task: a thread of the timeline's home, or the one whose turn it is */
 } hqi_op_weight;
 
 struct hqi_op_type {

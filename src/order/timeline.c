@@ -56,10 +56,15 @@ void hqi_timeline_review_haste(hqi_timeline *timeline) {
     hqi_lock_give(&timeline->activity_lock);
 }
 
+hqi_failure *hqi_timeline_failure(hqi_timeline *timeline, hq_status status, int code,
+                                  const char *what, const char *detail) {
+    return hqi_failure_create(status, code, "%s on %s: %s", what, hqi_timeline_label(timeline).text,
+                              detail);
+}
+
 void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, const char *what,
                             const char *detail) {
-    hqi_failure *failure = hqi_failure_create(status, code, "%s on %s: %s", what,
-                                              hqi_timeline_label(timeline).text, detail);
+    hqi_failure *failure = hqi_timeline_failure(timeline, status, code, what, detail);
     hqi_timeline_fail(timeline, failure);
     hqi_failure_release(failure);
 }

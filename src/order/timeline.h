@@ -174,7 +174,11 @@ static inline void hqi_timeline_fail(hqi_timeline *timeline, hqi_failure *failur
     }
 }
 
-/* Fails the current operation with "WHAT on queue NAME: DETAIL". */
+/* An owned failure that says "WHAT on queue NAME: DETAIL". For any thread. */
+hqi_failure *hqi_timeline_failure(hqi_timeline *timeline, hq_status status, int code,
+                                  const char *what, const char *detail);
+
+/* Fails the current operation with such a one. */
 void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, const char *what,
                             const char *detail);
 

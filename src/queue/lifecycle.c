@@ -1,6 +1,7 @@
 /* A queue's life: it joins its device, is released, ends its work and leaves. */
 #include "queue/append.h"
 #include "queue/orphans.h"
+#include "queue/team.h"
 #include "trace/trace.h"
 
 #include <hq/native.h>
@@ -64,7 +65,9 @@ static bool finish(hqi_timeline *timeline) {
 }
 
 static void destroy(hqi_timeline *timeline) {
-    free(hqi_queue_of(timeline)->allocation);
+    hq_queue *queue = hqi_queue_of(timeline);
+    hqi_team_release(atomic_load(&queue->team));
+    free(queue->allocation);
 }
 
 static hqi_point known_tail(const hqi_timeline *timeline) {

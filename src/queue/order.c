@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "queue/append.h"
 #include "queue/sync.h"
+#include "queue/team.h"
 
 #include <hq/native.h>
 
@@ -59,6 +60,8 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
     if (queue->stream)
         HQI_TRY(hqi_shared_check(queue));
     HQI_TRY(take_tail(queue, hqi_sync_native_kind(&sync), &tail));
+    if (timeout_ns == HQ_FOREVER && atomic_load(&queue->team))
+        hqi_team_visit(queue, tail);
     return hqi_sync_and_release(&sync, tail);
 }
 

@@ -8,6 +8,8 @@
 
 #include <hq/queue.h>
 
+typedef struct hqi_team hqi_team;
+
 /* The *tail* of a queue is the point at which all that it has been given has ended. On a CPU queue
  * that is the timeline's count. On a device queue it depends on these fields, which change under
  * the writers' lock:
@@ -27,7 +29,8 @@
 struct hq_queue {
     hqi_timeline timeline;
     hq_device *device;
-    hqi_stream *stream; /* owned; NULL on a CPU device */
+    hqi_stream *stream;       /* owned; NULL on a CPU device */
+    _Atomic(hqi_team *) team; /* owned; set by its first parallel loop */
     bool blocking;
     bool plain; /* neither blocking nor with a stream: work is just dispatched */
 

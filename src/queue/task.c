@@ -2,13 +2,8 @@
 #include "queue/task.h"
 
 #include "queue/submit.h"
+#include "queue/user_code.h"
 #include "trace/trace.h"
-
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-
-enum { MAX_ARGS_SIZE = 4096, MAX_EXCUSE = 255 };
 
 /* Three sizes of task, since a backlog's memory, and the cache traffic, go with the size. */
 typedef struct {
@@ -37,39 +32,14 @@ typedef struct {
 
 static const char running_task[] = "has run a task";
 
-int hq_task_fail(int code, const char *format, ...) {
-    hqi_frame *frame = hqi_top_frame;
-    if (!frame || !frame->timeline || !format)
-        return code;
-    char text[MAX_EXCUSE + 2];
-    va_list args;
-    va_start(args, format);
-    text[0] = '\0';
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    const size_t length = hqi_utf8_prefix(text, MAX_EXCUSE);
-    free(frame->excuse);
-    frame->excuse = calloc(1, sizeof *frame->excuse + length + 1); /* or the code has to do */
-    if (frame->excuse) {
-        frame->excuse->code = code;
-        memcpy(frame->excuse->text, text, length);
-    }
-    return code;
-}
-
 /* Cold, so that its labels stay out of every task's stack frame. */
 __attribute__((cold, noinline)) static void fail_with_code(hq_queue *queue, const char *kind,
                                                            const char *name, int code) {
     if (hqi_forked())
         return;
-    const hqi_excuse *excuse = hqi_top_frame->excuse;
-    char detail[MAX_EXCUSE + sizeof " (code -2147483648)"];
-    if (excuse && excuse->code == code)
-        snprintf(detail, sizeof detail, "%s (code %d)", excuse->text, code);
-    else
-        snprintf(detail, sizeof detail, "it returned %d", code);
-    hqi_timeline_fail_with(&queue->timeline, HQ_ERR_TASK, code,
-                           hqi_format("%s failed", hqi_work_label(kind, name).text).text, detail);
+    hqi_failure *failure = hqi_user_failure(&queue->timeline, kind, name, code);
+    hqi_timeline_fail(&queue->timeline, failure);
+    hqi_failure_release(failure);
 }
 
 static void call(hq_queue *queue, hq_task_fn run, void *arg, const char *name) {
@@ -157,28 +127,10 @@ hq_status hq_queue_submit(hq_queue *queue, hq_task_fn fn, void *arg) {
     return HQ_OK;
 }
 
-static hq_status check_args(const void *args, size_t size) {
-    if (size > MAX_ARGS_SIZE)
-        return HQI_ERROR(HQ_ERR_LIMIT,
-                         "%zu bytes of arguments are over the limit of %d; pass a pointer instead",
-                         size, MAX_ARGS_SIZE);
-    if (size > 0 && !args)
-        return HQI_ERROR(HQ_ERR_INVALID, "the arguments are NULL, but their size is %zu", size);
-    return HQ_OK;
-}
-
 hq_status hqi_task_check(const hq_task *task) {
     if (!task || !task->run)
         return HQI_ERROR(HQ_ERR_INVALID, "%s is NULL", task ? "task->run" : "task");
-    return check_args(task->arg, task->arg_size);
-}
-
-static size_t room_for_args(size_t size) {
-    return size ? HQI_ARGS_ALIGNMENT - sizeof(hqi_op) + hqi_round_up(size, sizeof(hqi_op)) : 0;
-}
-
-static void *copy_args(char *room, const void *args, size_t size) {
-    return memcpy(hqi_align(room, HQI_ARGS_ALIGNMENT), args, size);
+    return hqi_args_check(task->arg, task->arg_size);
 }
 
 hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
@@ -191,7 +143,7 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
     hqi_work work = {.type = &task_type, .size = sizeof(task_op), .name = "task"};
     if (task->arg_size) {
         work.type = &copying_type;
-        work.size = sizeof(copying_task_op) + room_for_args(task->arg_size);
+        work.size = sizeof(copying_task_op) + hqi_args_room(task->arg_size);
     }
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
@@ -199,7 +151,7 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
         copying_task_op *op = (copying_task_op *)hqi_timeline_slot(&queue->timeline);
         op->op.size = work.size;
         op->task = *task;
-        op->task.arg = copy_args((char *)(op + 1), task->arg, task->arg_size);
+        op->task.arg = hqi_args_copy((char *)(op + 1), task->arg, task->arg_size);
     } else {
         write_call(queue, task->run, task->arg);
         task_op *op = (task_op *)hqi_timeline_slot(&queue->timeline);
@@ -247,15 +199,15 @@ hq_status hq_queue_launch(hq_queue *queue, hq_launch_fn fn, const void *args, si
     static const hqi_op_type on_device = {0, HQI_OP_ISSUE, activity, step_device_launch, 0};
     HQI_REQUIRE(queue);
     HQI_REQUIRE(fn);
-    HQI_TRY(check_args(args, args_size));
+    HQI_TRY(hqi_args_check(args, args_size));
     const hqi_work work = {.type = queue->stream ? &on_device : &on_host,
-                           .size = sizeof(launch_op) + room_for_args(args_size),
+                           .size = sizeof(launch_op) + hqi_args_room(args_size),
                            .name = "launch"};
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
     launch_op *op = (launch_op *)hqi_timeline_slot(&queue->timeline);
     op->op.size = work.size;
     op->launch = fn;
-    op->args = args_size ? copy_args((char *)(op + 1), args, args_size) : (void *)args;
+    op->args = hqi_args_copy((char *)(op + 1), args, args_size);
     return hqi_submit_commit(queue, &submission);
 }

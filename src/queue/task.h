@@ -3,8 +3,6 @@
 
 #include "queue/queue.h"
 
-enum { HQI_ARGS_ALIGNMENT = _Alignof(max_align_t) };
-
 hq_status hqi_task_check(const hq_task *task);
 
 /* For a step: runs the task, or skips it after a failure, and then cleans up. */

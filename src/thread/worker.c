@@ -38,6 +38,15 @@ static void forbid_replacement(hqi_worker *worker) {
         worker->seat = NULL;
 }
 
+bool hqi_worker_keep_seat(hqi_worker *worker, bool keeps_seat) {
+    const bool before = worker->keeps_seat;
+    forbid_replacement(worker);
+    worker->keeps_seat = keeps_seat;
+    if (worker->seat)
+        allow_replacement(worker);
+    return before;
+}
+
 static void restore_cores(hqi_worker *worker) {
     if (worker->cores_unsure)
         hqi_inheritance_restore_cores();

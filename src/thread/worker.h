@@ -59,6 +59,9 @@ static inline bool hqi_worker_should_yield(hqi_worker *worker, const hqi_job *jo
            hqi_worker_should_yield_slowly(worker, job, now_ns);
 }
 
+/* Says whether the running job may be replaced from now on, and returns what held before. */
+bool hqi_worker_keep_seat(hqi_worker *worker, bool keeps_seat);
+
 /* For one that has been replaced: whether it has mostly slept since it last asked. */
 bool hqi_worker_has_slept(hqi_worker *worker);
 

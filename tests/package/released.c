@@ -196,6 +196,9 @@ VALUE(HQ_QUEUE_IO, 8);
 MEMBER(hq_backend, event_create_sleeping, 224,
        hq_status (*)(const hq_backend_site *, bool, void **));
 
+VALUE(_Generic((hq_range_fn)0, int (*)(void *, size_t, size_t) : 1, default : 0), 1);
+
+CALL(hq_status, hq_queue_parallel, hq_queue *, hq_range_fn, const void *, size_t, size_t, size_t);
 CALL(int, hq_task_fail, int, const char *, ...);
 CALL(unsigned, hq_worker_count, void);
 

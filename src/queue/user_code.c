@@ -1,0 +1,49 @@
+#include "queue/user_code.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { MAX_ARGS_SIZE = 4096, MAX_EXCUSE = 255 };
+
+hq_status hqi_args_check(const void *args, size_t size) {
+    if (size > MAX_ARGS_SIZE)
+        return HQI_ERROR(HQ_ERR_LIMIT,
+                         "%zu bytes of arguments are over the limit of %d; pass a pointer instead",
+                         size, MAX_ARGS_SIZE);
+    if (size > 0 && !args)
+        return HQI_ERROR(HQ_ERR_INVALID, "the arguments are NULL, but their size is %zu", size);
+    return HQ_OK;
+}
+
+int hq_task_fail(int code, const char *format, ...) {
+    hqi_frame *frame = hqi_top_frame;
+    if (!frame || !frame->timeline || !format)
+        return code;
+    char text[MAX_EXCUSE + 2];
+    va_list args;
+    va_start(args, format);
+    text[0] = '\0';
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const size_t length = hqi_utf8_prefix(text, MAX_EXCUSE);
+    free(frame->excuse);
+    frame->excuse = calloc(1, sizeof *frame->excuse + length + 1); /* or the code has to do */
+    if (frame->excuse) {
+        frame->excuse->code = code;
+        memcpy(frame->excuse->text, text, length);
+    }
+    return code;
+}
+
+hqi_failure *hqi_user_failure(hqi_timeline *timeline, const char *kind, const char *name,
+                              int code) {
+    const hqi_excuse *excuse = hqi_top_frame->excuse;
+    char detail[MAX_EXCUSE + sizeof " (code -2147483648)"];
+    if (excuse && excuse->code == code)
+        snprintf(detail, sizeof detail, "%s (code %d)", excuse->text, code);
+    else
+        snprintf(detail, sizeof detail, "it returned %d", code);
+    return hqi_timeline_failure(timeline, HQ_ERR_TASK, code,
+                                hqi_format("%s failed", hqi_work_label(kind, name).text).text,
+                                detail);
+}
