@@ -8,10 +8,13 @@
 
 enum { HQI_SMALLEST_CHUNK = 1000, HQI_LARGEST_CHUNK = 32000 };
 
+/* Enough for any operation. A 32-bit system may align a 64-bit count more than a pointer. */
+#define HQI_OP_ALIGNMENT 8
+
 typedef struct hqi_chunk {
     struct hqi_chunk *next; /* in the cache */
     size_t size;
-    _Alignas(void *) char bytes[];
+    _Alignas(HQI_OP_ALIGNMENT) char bytes[];
 } hqi_chunk;
 
 /* Has at least `size` bytes; NULL without memory. */

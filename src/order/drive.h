@@ -10,7 +10,7 @@
 void hqi_timeline_run_job(hqi_job *job, hqi_list *released);
 
 /* Gives the next operation to be appended to the turn's receiver. Is not itself counted. */
-enum { HQI_TURN_SIZE = 2 * sizeof(hqi_op) };
+enum { HQI_TURN_SIZE = HQI_OP_SIZE(sizeof(void *)) };
 void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn);
 
 /* Takes steps on this thread: those up to `count` that weigh no more than `weight`, and light ones.

@@ -13,9 +13,14 @@ typedef struct hqi_op_type hqi_op_type;
 typedef struct hqi_timeline hqi_timeline;
 typedef struct hqi_wakeups hqi_wakeups;
 
+/* Starts every operation, and so pads each to a size that leaves the next one aligned. */
 typedef struct hqi_op {
-    _Atomic(const hqi_op_type *) type;
+    _Alignas(HQI_OP_ALIGNMENT) _Atomic(const hqi_op_type *) type;
 } hqi_op;
+
+/* The size of an operation whose other members take `bytes`. */
+#define HQI_OP_SIZE(bytes)                                                                         \
+    (sizeof(hqi_op) + ((bytes) + HQI_OP_ALIGNMENT - 1) / HQI_OP_ALIGNMENT * HQI_OP_ALIGNMENT)
 
 typedef enum hqi_step {
     HQI_STEP_DONE,

@@ -3,7 +3,7 @@
 
 #include "order/timeline.h"
 
-enum { HQI_STAMP_SIZE = 2 * sizeof(hqi_op) };
+enum { HQI_STAMP_SIZE = HQI_OP_SIZE(sizeof(void *)) };
 
 /* NULL without memory. */
 hqi_source *hqi_stamp_create(hqi_timeline *timeline);

@@ -161,7 +161,7 @@ static inline hqi_point hqi_timeline_record(hqi_timeline *timeline) {
 }
 
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */
-enum { HQI_RECOVER_SIZE = 3 * sizeof(hqi_op) };
+enum { HQI_RECOVER_SIZE = HQI_OP_SIZE(2 * sizeof(void *)) };
 void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span);
 
 /* --- The owner --- */

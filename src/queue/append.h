@@ -70,7 +70,7 @@ bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point);
 /* Holds later operations back until `point`, which it retains, is complete. */
 void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_haste haste);
 
-enum { HQI_WAIT_SIZE = sizeof(hqi_op) + sizeof(hqi_point) }; /* of a drain too */
+enum { HQI_WAIT_SIZE = HQI_OP_SIZE(sizeof(hqi_point)) }; /* of a drain too */
 
 /* After the last handle. True if it has appended a last mark. */
 bool hqi_queue_close(hq_queue *queue);

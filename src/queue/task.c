@@ -12,6 +12,8 @@ typedef struct {
     void *arg;
 } call_op;
 
+_Static_assert(sizeof(call_op) <= 24, "the commonest operation stays small");
+
 typedef struct {
     call_op call;
     void (*cleanup)(void *arg);

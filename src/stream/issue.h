@@ -3,7 +3,7 @@
 
 #include "stream/mark.h"
 
-enum { HQI_MARK_SIZE = 2 * sizeof(hqi_op) };
+enum { HQI_MARK_SIZE = HQI_OP_SIZE(sizeof(void *)) };
 
 /* NULL without memory. */
 hqi_mark *hqi_mark_create(hqi_stream *stream);
