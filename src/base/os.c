@@ -18,12 +18,20 @@
 
 enum { MAX_SIGNAL = 64 };
 
+/* At most 68 years, which any system can express. */
 static struct timespec to_timespec(uint64_t ns) {
-    return (struct timespec){(time_t)(ns / HQI_SECOND), (long)(ns % HQI_SECOND)};
+    return (struct timespec){.tv_sec = (time_t)hqi_min(ns / HQI_SECOND, INT32_MAX),
+                             .tv_nsec = (long)(ns % HQI_SECOND)};
 }
 
 void hqi_futex_wait(atomic_uint *word, unsigned expected, uint64_t timeout_ns) {
-    const struct timespec timeout = to_timespec(timeout_ns);
+    const struct timespec span = to_timespec(timeout_ns);
+#if defined(SYS_futex_time64) && SYS_futex_time64 != SYS_futex
+    /* This call takes 32-bit seconds, however wide the C library's time_t is. */
+    const long timeout[] = {(long)span.tv_sec, span.tv_nsec};
+#else
+    const struct timespec timeout = span;
+#endif
     syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected,
             timeout_ns == UINT64_MAX ? NULL : &timeout, NULL, 0);
 }
