@@ -22,9 +22,16 @@
     case constant:                                                                                 \
         return #constant
 
-static inline uint64_t hqi_min(uint64_t a, uint64_t b) {
+static inline uint32_t hqi_min_32(uint32_t a, uint32_t b) {
     return a < b ? a : b;
 }
+
+static inline uint64_t hqi_min_64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+/* No wider than its arguments, so that the lesser of two sizes fits a size on any system. */
+#define hqi_min(a, b) _Generic((a) + (b), uint32_t : hqi_min_32, default : hqi_min_64)(a, b)
 
 static inline size_t hqi_round_up(size_t size, size_t power_of_two) {
     return (size + power_of_two - 1) & ~(power_of_two - 1);

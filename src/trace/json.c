@@ -145,7 +145,7 @@ static uint64_t index_records(const writer *w) {
 bool hqi_trace_write_json(FILE *out, uint64_t origin_ns) {
     writer w = {.out = out, .origin_ns = origin_ns};
     w.id_limit = index_records(&w) + 1;
-    w.by_id = calloc(w.id_limit, sizeof(const hqi_trace_record *));
+    w.by_id = calloc((size_t)hqi_min(w.id_limit, SIZE_MAX), sizeof(const hqi_trace_record *));
     if (!w.by_id)
         return false;
     index_records(&w);
