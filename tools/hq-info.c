@@ -66,5 +66,10 @@ int main(int argc, char **argv) {
         perror("hq-info: cannot write the output");
         return FAILURE;
     }
+    /* An earlier write may have failed and left nothing to flush. Its errno is gone by now. */
+    if (ferror(stdout)) {
+        fputs("hq-info: cannot write the output\n", stderr);
+        return FAILURE;
+    }
     return (int)code;
 }

@@ -72,9 +72,18 @@ class InfoTest(unittest.TestCase):
             result = info(*args)
             self.assertEqual(result.returncode, code)
             self.assertIn(text, result.stderr if code else result.stdout)
-        with open("/dev/full", "w") as full:
-            self.assertEqual(subprocess.run([PROGRAM, "--version"], stdout=full,
-                                            stderr=subprocess.DEVNULL).returncode, 1)
+
+    def test_a_write_error_fails_however_the_output_is_buffered(self):
+        # musl writes the first line at once, as stdbuf makes any C library do. A sanitizer would
+        # refuse to be loaded after stdbuf's library.
+        asan = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        for prefix in [], ["stdbuf", "-oL"]:
+            with open("/dev/full", "w") as full:
+                result = subprocess.run([*prefix, PROGRAM, "--version"], text=True, stdout=full,
+                                        stderr=subprocess.PIPE,
+                                        env={**os.environ, "ASAN_OPTIONS": asan})
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("cannot write the output", result.stderr)
 
 
 unittest.main(argv=sys.argv[:1])
