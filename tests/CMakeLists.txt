@@ -5,6 +5,8 @@ if(HQ_BUNDLE) # Check is static anyway, but Debian's links libsubunit
 endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
+# Some tests walk the stack, and on 32-bit Arm C has no unwind tables unless it asks.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-funwind-tables>)
 add_subdirectory(sim)
 set(sim ${CMAKE_CURRENT_BINARY_DIR}/sim)
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)

@@ -169,6 +169,10 @@ static int change_floating_point_mode(void *arg) {
     EXPECT(fesetround(FE_UPWARD) == 0);
 #ifdef __SSE__
     _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs x0, fpcr; orr x0, x0, #1 << 24; msr fpcr, x0" : : : "x0"); /* the same */
+#elif defined(__ARM_FP)
+    __asm__ volatile("vmrs r0, fpscr; orr r0, r0, #1 << 24; vmsr fpscr, r0" : : : "r0");
 #endif
     return 0;
 }

@@ -196,6 +196,9 @@ static _Unwind_Reason_Code strike_off_frame(struct _Unwind_Context *frame, void 
 
 bool unwinds_to(const void *return_address) {
     uintptr_t sought = (uintptr_t)return_address;
+#ifdef __arm__
+    sought &= ~(uintptr_t)1; /* marks Thumb code, and the unwinder leaves it out */
+#endif
     _Unwind_Backtrace(strike_off_frame, &sought);
     return sought == 0;
 }
