@@ -5,8 +5,9 @@ if(HQ_BUNDLE) # Check is static anyway, but Debian's links libsubunit
 endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Wno-missing-field-initializers>)
-# Some tests walk the stack, and on 32-bit Arm C has no unwind tables unless it asks.
-add_compile_options($<$<COMPILE_LANGUAGE:C>:-funwind-tables>)
+# Some tests walk the stack to their own frame. On 32-bit Arm C has no unwind tables unless it asks,
+# and a tail call would leave only Check's frame, which has none.
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-funwind-tables;-fno-optimize-sibling-calls>")
 add_subdirectory(sim)
 set(sim ${CMAKE_CURRENT_BINARY_DIR}/sim)
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
