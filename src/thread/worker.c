@@ -172,7 +172,7 @@ static hqi_job *keep_one(hqi_worker *worker, hqi_list *released) {
         return NULL;
     /* Only a normal job may overtake the others of its lane. */
     if (hqi_pool_has_priority_jobs(pool) &&
-        has_jobs_ahead(pool, hqi_min(hqi_job_lane(best) + 1, HQI_LANE_NORMAL)))
+        has_jobs_ahead(pool, (hqi_lane)hqi_min(hqi_job_lane(best) + 1, HQI_LANE_NORMAL)))
         return NULL;
     hqi_list_remove(released, &best->link);
     return best;
