@@ -2,14 +2,18 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# need PACKAGE...: installs the Debian packages that are missing. Elsewhere CMake names what it
-# cannot find.
+# need PACKAGE[:ARCHITECTURE]...: installs the Debian packages that are missing. Elsewhere CMake
+# names what it cannot find.
 need() {
     command -v apt-get >/dev/null || return 0
-    local package missing=() as_root=()
+    local package native names states missing=() as_root=()
+    native=$(dpkg --print-architecture)
     for package; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-            missing+=("$package")
+        # A bare name would match another architecture's copy too.
+        names=("$package")
+        [[ $package == *:* ]] || names=("$package:$native" "$package:all")
+        states=$(dpkg-query -W -f '<${db:Status-Status}>' "${names[@]}" 2>/dev/null) || true
+        [[ $states == *'<installed>'* ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || as_root=(sudo)
@@ -19,6 +23,9 @@ need() {
         exit 1
     fi
     echo "Installing: ${missing[*]}" >&2
+    for package in "${missing[@]}"; do
+        [[ $package != *:* ]] || "${as_root[@]}" dpkg --add-architecture "${package#*:}"
+    done
     "${as_root[@]}" apt-get update -qq
     quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y --no-install-recommends "${missing[@]}"
