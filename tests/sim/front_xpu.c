@@ -76,7 +76,7 @@ int xpu_memcpy_async(void *dst, const void *src, uint64_t size, int kind, void *
     SIM_REQUIRE(sim_kind_of(context(), dst) != SIM_PAGEABLE &&
                     sim_kind_of(context(), src) != SIM_PAGEABLE,
                 "an asynchronous copy of pageable memory");
-    sim_copy(stream_of(stream), dst, src, size);
+    sim_copy(stream_of(stream), dst, src, (size_t)size);
     return 0;
 }
 #endif
@@ -167,7 +167,7 @@ int xpu_event_wait(void *event) {
 
 int xpu_malloc(void **address, uint64_t size, int kind) {
     SIM_REQUIRE(kind == 0, "an unexpected kind of memory");
-    return allocate(address, size, SIM_DEVICE_MEMORY);
+    return allocate(address, (size_t)size, SIM_DEVICE_MEMORY);
 }
 
 int xpu_free(void *address) {
@@ -179,7 +179,7 @@ int xpu_free(void *address) {
 
 int xpu_host_alloc(void **address, uint64_t size, unsigned flags) {
     SIM_REQUIRE(flags == 0, "unexpected flags");
-    return allocate(address, size, SIM_PINNED);
+    return allocate(address, (size_t)size, SIM_PINNED);
 }
 
 int xpu_host_free(void *address) {
@@ -191,6 +191,6 @@ int xpu_host_free(void *address) {
 int xpu_memcpy(void *dst, const void *src, uint64_t size, int kind) {
     BEGIN(SIM_CALL_OTHER);
     check_copy(dst, src, size, kind);
-    sim_copy(NULL, dst, src, size);
+    sim_copy(NULL, dst, src, (size_t)size);
     return 0;
 }
