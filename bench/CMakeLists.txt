@@ -5,6 +5,8 @@ add_executable(hq-bench busy.c growth.c load.c load_cpu.c load_device.c load_nes
   queues.c rival_baseline.c rival_hq.c stand_in.c tracing.c)
 target_link_libraries(hq-bench PRIVATE bench_support)
 
+add_subdirectory(peers)
+
 if(opencl IN_LIST hq_kernel_kinds)
   find_package(OpenCL REQUIRED)
   target_sources(hq-bench PRIVATE rival_pocl.c)

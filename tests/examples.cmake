@@ -9,6 +9,8 @@ hq_test(cpu.demo COMMAND file_pipeline LABELS cpu ENV HQ_DEVICE=cpu)
 hq_test(cpu.barrier COMMAND barrier LABELS cpu ENV HQ_DEVICE=cpu)
 hq_test(cpu.halo COMMAND halo cpu:0 cpu:1 cpu:2 LABELS cpu)
 hq_test(cpu.bench COMMAND hq-bench --quick LABELS cpu real)
+hq_test(cpu.peers COMMAND hq-peers sweep --quick LABELS cpu real)
+hq_test(cpu.peers_grain COMMAND hq-peers grain --quick LABELS cpu real)
 hq_test(toy.conformance COMMAND hq-conformance toy $<TARGET_FILE:toy_backend> LABELS toy)
 
 # The conformance suite has to reject a device whose clock stands still.
