@@ -22,6 +22,8 @@ static struct {
     int accepted; /* tasks and callbacks */
     atomic_int ended;
     atomic_int runs;
+    size_t accepted_items; /* of parallel loops */
+    atomic_size_t items;
     bool work_failed;
 } rig;
 
@@ -52,6 +54,17 @@ static void call_back(void *arg, hq_status status) {
 static int launch_nothing(void *stream, void *args) {
     (void)stream;
     return do_nothing(args);
+}
+
+static int count_items(void *args, size_t begin, size_t end) {
+    (void)args;
+    rig.items += end - begin;
+    return 0;
+}
+
+static int fail_in_piece(void *args, size_t begin, size_t end) {
+    (void)args;
+    return hq_task_fail(42, "items %zu to %zu", begin, end);
 }
 
 static bool create_all(void) {
@@ -96,6 +109,10 @@ static bool give_work(void) {
                  works(hq_queue_wait_event(second, rig.timed)) &&
                  works(hq_queue_copy(second, rig.on_host, 0, rig.on_device, 0, SIZE));
     works(hq_queue_launch(first, launch_nothing, large, sizeof large));
+    for (size_t i = 0; i < 2; i++) {
+        if (works(hq_queue_parallel(rig.queues[i], count_items, large, sizeof large, SIZE, 0)))
+            rig.accepted_items += SIZE;
+    }
     works(hq_queue_keep(first, rig.on_device));
     works(hq_device_barrier(rig.device));
     for (int i = 0; i < 3; i++)
@@ -124,7 +141,10 @@ static void look_around(void) {
 static void fail_recover_and_time(void) {
     hq_queue *queue = rig.queues[2];
     double milliseconds = 0;
-    const hq_status status = hq_queue_submit(queue, fail_with_42, NULL);
+    hq_status status = hq_queue_parallel(queue, fail_in_piece, NULL, 0, SIZE, 0);
+    EXPECT(status == HQ_ERR_TASK || !works(status));
+    works(hq_queue_recover(queue));
+    status = hq_queue_submit(queue, fail_with_42, NULL);
     EXPECT(status == HQ_ERR_TASK || !works(status));
     if (works(hq_queue_recover(queue)) && works(hq_timer_start(rig.timer)))
         works(hq_timer_stop(rig.timer, &milliseconds));
@@ -168,6 +188,8 @@ TEST_EACH(every_failure_is_clean, FAULT_KINDS) {
         OK(hq_shutdown(HQ_FOREVER));
         EXPECT(uv_loop_close(&rig.uv) == 0);
         EXPECT(rig.ended == rig.accepted && (rig.runs == rig.accepted || rig.work_failed));
+        EXPECT(rig.items == rig.accepted_items ||
+               (rig.items < rig.accepted_items && rig.work_failed));
         EXPECT(live_allocations() == allocations && sim_objects() == 0 && sim_allocations() == 0);
         EXPECT(struck || (rig.runs == 6 && !rig.work_failed));
     }

@@ -1,6 +1,6 @@
 /* The program whose trace scripts/test_trace.py reads.
  * Usage: DEVICE EXTRA_TASKS ENDING
- * ENDING is exit, shutdown, hang or a name in `last_acts`. */
+ * ENDING is exit, shutdown, hang, loop or a name in `last_acts`. */
 #include <hq/hq.h>
 
 #include <fcntl.h>
@@ -144,6 +144,17 @@ static void exit_among_alarms(void) {
     require(!hq_shutdown(HQ_FOREVER));
 }
 
+static int nap_in_piece(void *args, size_t begin, size_t end) {
+    (void)begin;
+    (void)end;
+    return nap(args);
+}
+
+static void run_loop(hq_queue *queue) {
+    require(!hq_queue_parallel(queue, nap_in_piece, NULL, 0, 95, 10));
+    require(!hq_queue_sync(queue, HQ_FOREVER));
+}
+
 /* What the program may do just before it returns from main. */
 static const struct {
     const char *name;
@@ -195,6 +206,8 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     if (strcmp(argv[3], "hang") == 0) /* until it is killed */
         _Exit(hq_event_promise(event, &promise) || hq_event_sync(event, HQ_FOREVER));
+    if (strcmp(argv[3], "loop") == 0)
+        run_loop(consumer);
     hq_buffer_release(on_host);
     hq_buffer_release(on_device);
     hq_event_release(event);

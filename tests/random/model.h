@@ -13,6 +13,7 @@ typedef enum { SUCCEEDS, MAY_FAIL, FAILS_SURELY } verdict;
 typedef struct {
     uint16_t tasks[MAX_QUEUES];  /* of each queue, this many have ended or been skipped */
     uint16_t copies[MAX_QUEUES]; /* and this copy has arrived */
+    uint32_t items[MAX_QUEUES];  /* and this many items of its loops have run */
     uint64_t promises;           /* these have been completed */
     verdict verdict;
 } past;
@@ -23,6 +24,8 @@ static inline void come_after(past *self, const past *other) {
             self->tasks[i] = other->tasks[i];
         if (self->copies[i] < other->copies[i])
             self->copies[i] = other->copies[i];
+        if (self->items[i] < other->items[i])
+            self->items[i] = other->items[i];
     }
     self->promises |= other->promises;
     if (self->verdict < other->verdict)

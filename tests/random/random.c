@@ -25,6 +25,7 @@ typedef struct {
     uint16_t copies;
     past now;
     atomic_uint tasks_ended;
+    atomic_uint items_run; /* in loops that are sure to succeed */
 } queue;
 
 typedef struct {
@@ -75,6 +76,7 @@ static void expect_happened(const past *before) {
     for (int i = 0; i < MAX_QUEUES; i++) {
         const queue *q = &world.queues[i];
         EXPECT(before->tasks[i] == 0 || q->tasks_ended >= before->tasks[i]);
+        EXPECT(before->items[i] == 0 || q->items_run >= before->items[i]);
         EXPECT(before->copies[i] == 0 || ((char *)hq_buffer_data(q->arrivals))[before->copies[i]]);
     }
 }
@@ -228,6 +230,51 @@ static void submit(queue *q) {
                            q->handle, &(hq_task){run_task, &work, sizeof work, end_task, NULL}));
 }
 
+typedef struct {
+    queue *queue;
+    past before;
+    size_t count;
+    size_t failing_item; /* none if it is `count` */
+    size_t slow_item;
+    pastime pastime;
+} loop;
+
+static bool is_sure_to_succeed(const loop *self) {
+    return self->before.verdict == SUCCEEDS && self->failing_item == self->count;
+}
+
+static int run_piece(void *args, size_t begin, size_t end) {
+    loop *self = args;
+    queue *q = self->queue;
+    const ptrdiff_t index = q - world.queues;
+    EXPECT(begin < end && end <= self->count);
+    expect_outcome(&self->before, HQ_OK);
+    if (begin <= self->slow_item && self->slow_item < end)
+        pass_time(&self->pastime);
+    EXPECT(q->tasks_ended == self->before.tasks[index]); /* no later task has overtaken it */
+    if (is_sure_to_succeed(self)) {
+        q->items_run += (unsigned)(end - begin);
+        EXPECT(q->items_run <= self->before.items[index] + self->count);
+    }
+    return begin <= self->failing_item && self->failing_item < end;
+}
+
+static void give_loop(queue *q) {
+    loop work = {.queue = q, .before = q->now, .count = below(40)};
+    work.failing_item = below(20) ? work.count : below(work.count + 1);
+    work.slow_item = below(work.count + 1);
+    work.pastime = draw_pastime(q);
+    work.pastime.computes = false; /* a thread that is no worker may run it */
+    if (is_sure_to_succeed(&work))
+        q->now.items[q - world.queues] += (uint32_t)work.count;
+    if (work.failing_item < work.count)
+        q->now.verdict = FAILS_SURELY;
+    if (q->blocking)
+        complete_all_promises();
+    expect_accepted(
+        q, hq_queue_parallel(q->handle, run_piece, &work, sizeof work, work.count, below(4)));
+}
+
 static void copy(queue *q) {
     if (q->blocking)
         complete_all_promises();
@@ -316,7 +363,7 @@ static void expect_query(const past *before, hq_status status) {
 static void sync_under_lock(queue *q) {
     complete_all_promises();
     if (below(2)) {
-        expect_outcome(&q->now, hq_queue_sync(q->handle, PATIENCE));
+        expect_outcome(&q->now, hq_queue_sync(q->handle, below(2) ? PATIENCE : HQ_FOREVER));
     } else {
         const past all = past_of_device(q->device);
         expect_outcome(&all, hq_device_sync(q->device, PATIENCE));
@@ -373,8 +420,10 @@ static void take_step(size_t thread) {
     event *own = &world.events[thread + (size_t)THREADS * below(2)];
     const event *any = &world.events[below(EVENTS)];
     const unsigned roll = below(200);
-    if (roll < 50) {
+    if (roll < 40) {
         submit(q);
+    } else if (roll < 50) {
+        give_loop(q);
     } else if (roll < 62) {
         copy(q);
     } else if (roll < 102) {

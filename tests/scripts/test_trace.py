@@ -92,6 +92,18 @@ class TraceTest(unittest.TestCase):
         for point in ends:
             self.assertLessEqual(starts[point["id"]]["ts"], point["ts"])
 
+    def test_a_loop_is_on_its_queues_track_and_its_pieces_on_their_threads(self):
+        trace = Trace(ending="loop")
+        loop = trace.only("parallel loop")
+        self.assertEqual(trace.track(loop), (DEVICE, DEVICE + "/q1"))
+        pieces = [e for e in trace.events if e["name"].startswith("piece ")]
+        self.assertCountEqual([e["name"] for e in pieces],
+                              [f"piece {i} to {min(i + 10, 95)}" for i in range(0, 95, 10)])
+        for piece in pieces:
+            self.assertEqual((piece["ph"], trace.track(piece)[0]), ("X", "host"))
+            self.assertGreaterEqual(piece["ts"], loop["ts"])
+            self.assertLessEqual(end(piece), end(loop) + 0.002)
+
     def test_the_hang_report_writes_the_trace_so_far(self):
         with tempfile.NamedTemporaryFile(encoding="utf-8", mode="r") as file:
             env = {**os.environ, "HQ_TRACE": file.name, "HQ_HANG_SECONDS": "0.05"}
