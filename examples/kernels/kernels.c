@@ -1,31 +1,46 @@
 #include "kernels.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-int launch_on_cpu(void *stream, void *args) {
-    (void)stream;
-    const kernel_call call = *(kernel_call *)args;
-    const uint8_t *bytes = call.in;
-    const uint32_t *cells = call.in;
-    if (call.id == KERNEL_HISTOGRAM) {
-        for (uint32_t i = call.first; i < call.end; i++)
-            ((uint32_t *)call.out)[bytes[i]]++;
-    } else if (call.id == KERNEL_UPPERCASE) {
-        for (uint32_t i = call.first; i < call.end; i++)
-            ((uint8_t *)call.out)[i] =
-                bytes[i] >= 'a' && bytes[i] <= 'z' ? bytes[i] - 32 : bytes[i];
-    } else {
-        for (uint32_t i = call.first; i < call.end; i++)
-            ((uint32_t *)call.out)[i] = (cells[i - 1] + 2 * cells[i] + cells[i + 1]) / 4;
-    }
+/* As in the OpenCL kernel: enough to make up for adding a histogram's table to the total. */
+enum { ELEMENTS_PER_PIECE = 16384, VALUES = 256 };
+
+static void histogram(const uint8_t *in, _Atomic(uint32_t) *out, size_t first, size_t end) {
+    uint32_t counts[VALUES] = {0};
+    for (size_t i = first; i < end; i++)
+        counts[in[i]]++;
+    /* Relaxed: the end of the loop publishes the sums. */
+    for (size_t i = 0; i < VALUES; i++)
+        atomic_fetch_add_explicit(&out[i], counts[i], memory_order_relaxed);
+}
+
+static void uppercase(const uint8_t *in, uint8_t *out, size_t first, size_t end) {
+    for (size_t i = first; i < end; i++)
+        out[i] = in[i] >= 'a' && in[i] <= 'z' ? in[i] - 32 : in[i];
+}
+
+static void smooth(const uint32_t *in, uint32_t *out, size_t first, size_t end) {
+    for (size_t i = first; i < end; i++)
+        out[i] = (in[i - 1] + 2 * in[i] + in[i + 1]) / 4;
+}
+
+static int run_piece(void *args, size_t begin, size_t end) {
+    const kernel_call *call = args;
+    if (call->id == KERNEL_HISTOGRAM)
+        histogram(call->in, call->out, call->first + begin, call->first + end);
+    else if (call->id == KERNEL_UPPERCASE)
+        uppercase(call->in, call->out, call->first + begin, call->first + end);
+    else
+        smooth(call->in, call->out, call->first + begin, call->first + end);
     return 0;
 }
 
 kernels kernels_open(hq_device *device) {
     const char *backend = hq_device_backend(device);
     if (strcmp(backend, "cpu") == 0)
-        return (kernels){.launch = launch_on_cpu};
+        return (kernels){.launch = NULL};
 #ifdef WITH_CUDA_KERNELS
     if (strcmp(backend, "cuda") == 0)
         return (kernels){.launch = launch_on_cuda};
@@ -54,5 +69,8 @@ hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer 
                          uint32_t first, uint32_t end) {
     const kernel_call call = {self.program,          id,    hq_buffer_native(in),
                               hq_buffer_native(out), first, end};
+    if (!self.launch)
+        return hq_queue_parallel(queue, run_piece, &call, sizeof call, end - first,
+                                 ELEMENTS_PER_PIECE);
     return hq_queue_launch(queue, self.launch, &call, sizeof call);
 }

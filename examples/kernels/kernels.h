@@ -28,7 +28,7 @@ typedef struct kernel_call {
 } kernel_call;
 
 typedef struct kernels {
-    hq_launch_fn launch; /* takes a kernel_call */
+    hq_launch_fn launch; /* takes a kernel_call; NULL on a CPU, which runs a parallel loop */
     kernel_program *program;
     void (*close)(kernel_program *program);
 } kernels;
@@ -41,7 +41,6 @@ void kernels_close(kernels self);
 hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer *in, hq_buffer *out,
                          uint32_t first, uint32_t end);
 
-int launch_on_cpu(void *stream, void *args);
 int launch_on_cuda(void *stream, void *args);
 int launch_on_hip(void *stream, void *args);
 kernels open_opencl_kernels(hq_device *device);
