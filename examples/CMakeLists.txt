@@ -14,6 +14,8 @@ endfunction()
 
 add_example(first first.c)
 add_example(barrier barrier.c)
+add_example(cholesky cholesky.c)
+target_link_libraries(cholesky PRIVATE m)
 add_example(file_pipeline file_pipeline.c)
 target_link_libraries(file_pipeline PRIVATE example_kernels m)
 add_example(halo halo/halo.c halo/slab.c)

@@ -22,16 +22,22 @@ hq_test(toy.stopped_clock COMMAND hq-conformance toy $<TARGET_FILE:stopped_clock
 set_tests_properties(toy.stopped_clock PROPERTIES
   PASS_REGULAR_EXPRESSION "copies:0: [^\n]*leave out the device's work")
 
-# The barrier example without its barrier, which test_examples.py expects to fail.
-set(barrier_source ${PROJECT_SOURCE_DIR}/examples/barrier.c)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${barrier_source})
-file(READ ${barrier_source} text)
-string(REPLACE "must(hq_device_barrier(device));" "" text "${text}")
-file(GENERATE OUTPUT barrier_removed.c CONTENT "${text}")
-add_executable(barrier_removed ${CMAKE_CURRENT_BINARY_DIR}/barrier_removed.c)
-target_include_directories(barrier_removed PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-target_link_libraries(barrier_removed PRIVATE hq::hq)
-set_target_properties(barrier_removed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${examples})
+# break_example(NAME EXAMPLE CALL): the example without that call, which test_examples.py expects to
+# fail.
+function(break_example name example call)
+  set(source ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(REPLACE "${call}" "HQ_OK" text "${text}")
+  file(GENERATE OUTPUT ${name}.c CONTENT "${text}")
+  add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(${name} PRIVATE hq::hq m)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${examples})
+endfunction()
+
+break_example(barrier_removed barrier "hq_device_barrier(device)")
+break_example(cholesky_unordered cholesky "hq_queue_wait_event(s.out->queue, s.in[i]->final)")
 
 if(TARGET halo_mpi)
   find_package(MPI REQUIRED COMPONENTS C)

@@ -75,6 +75,19 @@ class ExamplesTest(unittest.TestCase):
             self.assertEqual(result.returncode, 1)
             self.assertIn("did not wait", result.stderr)
 
+    def test_cholesky(self):
+        for threads in "1", "2", "8":
+            result = run("cholesky", HQ_THREADS=threads)
+            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+            self.assertRegex(result.stdout, r": right\nin order +[\d.]+ ms\nas a graph +[\d.]+ ms")
+
+    def test_cholesky_fails_without_its_wait(self):
+        for threads in "1", "2", "8":
+            result = run("cholesky_unordered", HQ_THREADS=threads)
+            # It races, so the thread sanitizer may stop it before it sees its residual.
+            self.assertNotEqual(result.returncode, 0)
+            self.assertRegex(result.stdout + result.stderr, "WRONG|data race")
+
     def test_first(self):
         result = run("first")
         self.assertEqual((result.returncode, result.stdout), (0, "produced\nconsumed\n"))
