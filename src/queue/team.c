@@ -41,6 +41,7 @@ struct hqi_team {
     _Atomic(uint64_t) guest_until; /* the count that a guest is syncing; 0 without one */
 
     _Alignas(HQI_CACHE_LINE) hqi_refs refs;
+    atomic_uint yielded;   /* the latest loop whose leader has given way */
     atomic_bool had_guest; /* one has come since a leader last waited in vain */
     unsigned size;
     uint64_t traced_from_ns;
@@ -161,8 +162,10 @@ void hqi_team_release(hqi_team *team) {
 
 static bool is_wanted(void *arg) {
     const member *self = arg;
-    return hqi_share_has_pieces(&self->share) &&
-           (size_t)(self - self->team->members) < atomic_load(&self->team->helpers);
+    const size_t position = (size_t)(self - self->team->members);
+    const uint64_t word = atomic_load(&self->share.word);
+    return hqi_share_word_has_pieces(word) && position < atomic_load(&self->team->helpers) &&
+           (position > 0 || word >> 32 == atomic_load(&self->team->yielded));
 }
 
 static bool has_any_piece(const hqi_team *team) {
@@ -178,12 +181,16 @@ static void help(hqi_job *job, hqi_list *released) {
     hqi_team *team = self->team;
     hqi_worker *worker = hqi_this_worker;
     hqi_wakeups wakeups = {0};
-    part own = {team, (unsigned)(self - team->members), worker, job, NULL, &wakeups, 0};
+    uint32_t loop = 0;
+    part own = {team, (unsigned)(self - team->members), worker, job, &loop, &wakeups, 0};
     atomic_store(&job->awaited, false);
     bool done = false;
     do {
         hqi_worker_end_search(worker);
-        done = take_part(&own);
+        /* It may have been called for an earlier loop, and a guest may have its place in this. */
+        loop = (uint32_t)(atomic_load(&self->share.word) >> 32);
+        done = own.position >= atomic_load(&team->helpers) ||
+               (own.position == 0 && loop != atomic_load(&team->yielded)) || take_part(&own);
         if (hqi_forked())
             return;
         hqi_wakeups_run(&wakeups);
@@ -192,7 +199,9 @@ static void help(hqi_job *job, hqi_list *released) {
         /* A leader that has to yield relies on its member, and does not call it if it seems to be
          * here. */
         atomic_store(&self->called, false);
-        done = own.position > 0 || !has_any_piece(team) || atomic_exchange(&self->called, true);
+        done = own.position > 0 || !has_any_piece(team) ||
+               atomic_load(&self->share.word) >> 32 != atomic_load(&team->yielded) ||
+               atomic_exchange(&self->called, true);
     }
     if (done)
         hqi_team_release(team);
@@ -312,6 +321,7 @@ bool hqi_team_lead(hq_queue *queue, const hqi_range_work *work) {
         return ends_soon(team);
     /* Counting its piece off has ordered the shares before this look at `called`. */
     hqi_list jobs = {0};
+    atomic_store(&team->yielded, (uint32_t)(queue->timeline.done + 1));
     call_member(team, 0, &jobs);
     hqi_dispatch(&jobs);
     return false;
