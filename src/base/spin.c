@@ -3,9 +3,13 @@
 #include "base/os.h"
 #include "base/settings.h"
 
-enum { PAUSES_PER_CLOCK = 64, PAUSES_PER_YIELD = 256 };
+enum { PAUSES_PER_CLOCK = 32, PAUSES_PER_YIELD = 256 };
+
+/* A yield that takes longer than this has gone to a thread that will not give the core back. */
+#define SLOW_YIELD_NS (500 * HQI_MICROSECOND)
 
 static _Thread_local bool shares_core_with_waker;
+static _Thread_local uint64_t slow_yield_ns; /* on the coarse clock; 0 if none is remembered */
 
 /* The latest yield has run another thread, so pausing only delays whoever this one waits for. */
 static _Thread_local bool crowded;
@@ -21,11 +25,28 @@ void hqi_spin_note_waker(int core) {
     shares_core_with_waker = core == hqi_current_core();
 }
 
+bool hqi_spin_may_yield(void) {
+    if (slow_yield_ns && hqi_coarse_ns() - slow_yield_ns > HQI_SECOND)
+        slow_yield_ns = 0;
+    return slow_yield_ns == 0;
+}
+
+static void yield_briefly(hqi_spin *spin) {
+    const uint64_t before_ns = spin->elapsed_ns;
+    hqi_yield();
+    read_clock(spin);
+    if (spin->elapsed_ns - before_ns > SLOW_YIELD_NS)
+        slow_yield_ns = hqi_coarse_ns();
+}
+
 bool hqi_spin_briefly(hqi_spin *spin) {
     hqi_pause();
-    if (++spin->rounds % PAUSES_PER_CLOCK == 0)
+    if (++spin->rounds % PAUSES_PER_CLOCK == 0) {
         read_clock(spin);
-    return !shares_core_with_waker && spin->elapsed_ns < HQI_BRIEF_SPIN_NS;
+        if (spin->yields)
+            yield_briefly(spin);
+    }
+    return (spin->yields || !shares_core_with_waker) && spin->elapsed_ns < HQI_BRIEF_SPIN_NS;
 }
 
 bool hqi_spin_briefly_timed(hqi_spin *spin) {

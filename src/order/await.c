@@ -3,11 +3,12 @@
 #include "base/deadline.h"
 #include "base/spin.h"
 #include "order/signal.h"
+#include "thread/venues.h"
 #include "thread/worker.h"
 
 #include <stdlib.h>
 
-enum { FEW_POINTS = 8, MAX_BACKOFF = 32 };
+enum { FEW_POINTS = 8, MAX_BACKOFF = 32, ROUNDS_PER_LOOK = 32 };
 
 typedef struct {
     hqi_waiter waiter;
@@ -45,6 +46,9 @@ static size_t poll_briefly(const hqi_point *points, size_t count, uint64_t deadl
     size_t index = count;
     for (hqi_spin spin = {0}; index == count && may_poll(deadline);) {
         if (!(slow ? hqi_spin_briefly_timed(&spin) : hqi_spin_briefly(&spin)))
+            break;
+        if (spin.rounds % ROUNDS_PER_LOOK == ROUNDS_PER_LOOK / 2 && !hqi_this_worker &&
+            hqi_workers_fill_cores())
             break;
         index = first_complete(points, count);
         if (index == count && !slow)

@@ -177,19 +177,40 @@ static hq_status take_tails(hq_device *device, const hqi_sync *sync, roster *all
     return status;
 }
 
+/* Makes an owned point of the tails and the leftover. */
+static hq_status join_tails(const roster *all, hqi_point *point) {
+    hqi_points inputs = {0};
+    if (!hqi_points_reserve(&inputs, all->count + 1))
+        return HQI_OUT_OF_MEMORY("a join");
+    inputs.items[inputs.count++] = hqi_point_retain(all->leftover);
+    for (size_t i = 0; i < all->count; i++) {
+        if (!all->members[i].spent)
+            inputs.items[inputs.count++] = hqi_point_retain(all->members[i].tail);
+    }
+    return hqi_join_create(&inputs, point);
+}
+
 hq_status hqi_device_join(hq_device *device, hqi_point *point) {
     roster all;
     HQI_TRY(take_tails(device, NULL, &all));
-    hqi_points inputs = {0};
-    const bool room = hqi_points_reserve(&inputs, all.count + 1);
-    if (room)
-        inputs.items[inputs.count++] = hqi_point_retain(all.leftover);
-    for (size_t i = 0; room && i < all.count; i++) {
-        if (!all.members[i].spent)
-            inputs.items[inputs.count++] = hqi_point_retain(all.members[i].tail);
-    }
+    const hq_status status = join_tails(&all, point);
     dismiss(&all);
-    return room ? hqi_join_create(&inputs, point) : HQI_OUT_OF_MEMORY("a join");
+    return status;
+}
+
+/* Waiting for one tail after another could take a sleep and a wake-up for each. On an accelerator
+ * the thread asks the runtime itself, which it could not through a join. */
+static hq_status await_together(const roster *all, hqi_sync *sync) {
+    size_t pending = 0;
+    for (size_t i = 0; i < all->count; i++)
+        pending += !hqi_point_is_complete(all->members[i].tail);
+    hqi_point join = {0};
+    if (!all->device->is_cpu || pending < 2 || sync->timeout_ns == 0 ||
+        join_tails(all, &join) != HQ_OK)
+        return HQ_OK;
+    const hq_status status = hqi_sync_point(sync, join);
+    hqi_point_release(join);
+    return status;
 }
 
 static hq_status await_tails(const roster *all, hqi_sync *sync) {
@@ -204,6 +225,7 @@ static hq_status await_tails(const roster *all, hqi_sync *sync) {
         if (hqi_top_frame && sync->timeout_ns > 0)
             hqi_point_hurry(all->members[i].tail, HQI_HASTE_RUN_FIRST);
     }
+    HQI_TRY(await_together(all, sync));
     for (size_t i = all->count; i-- > 0;)
         HQI_TRY(hqi_sync_point(sync, all->members[i].tail));
     return HQ_OK;

@@ -52,11 +52,14 @@ static inline bool hqi_share_has_pieces(const hqi_share *share) {
     return hqi_share_word_has_pieces(atomic_load(&share->word));
 }
 
-/* False if it has none left of the loop with that number, or with `loop` NULL, of any. A thread
- * that was late for one loop may so get a piece of the next, and that is just as good. */
-static inline bool hqi_share_take(hqi_share *share, const uint32_t *loop, unsigned *piece) {
+static inline uint32_t hqi_share_loop(const hqi_share *share) {
+    return (uint32_t)(atomic_load(&share->word) >> 32);
+}
+
+/* False if it has none left of the loop with that number. */
+static inline bool hqi_share_take(hqi_share *share, uint32_t loop, unsigned *piece) {
     uint64_t word = atomic_load(&share->word);
-    while (hqi_share_word_has_pieces(word) && (!loop || word >> 32 == *loop)) {
+    while (hqi_share_word_has_pieces(word) && word >> 32 == loop) {
         if (atomic_compare_exchange_weak(&share->word, &word, word + 1)) {
             *piece = (uint16_t)word;
             return true;

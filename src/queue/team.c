@@ -38,7 +38,9 @@ struct hqi_team {
     _Alignas(HQI_CACHE_LINE) atomic_uint unfinished; /* pieces that have not been counted off */
 
     _Alignas(HQI_CACHE_LINE) _Atomic(uint64_t) last_loop; /* its count on the timeline */
-    _Atomic(uint64_t) guest_until; /* the count that a guest is syncing; 0 without one */
+    /* 0 without a guest. Otherwise the low half of the count that it syncs, and below that the
+     * latest loop that it has been called to. It leaves only once it has served that one. */
+    _Atomic(uint64_t) guest;
 
     _Alignas(HQI_CACHE_LINE) hqi_refs refs;
     atomic_uint yielded;   /* the latest loop whose leader has given way */
@@ -52,9 +54,9 @@ struct hqi_team {
 typedef struct {
     hqi_team *team;
     unsigned position;
-    hqi_worker *worker;   /* set if it should give way to other jobs */
-    const hqi_job *job;   /* that worker's */
-    const uint32_t *loop; /* set if it may take part only in that one */
+    hqi_worker *worker; /* set if it should give way to other jobs */
+    const hqi_job *job; /* that worker's */
+    uint32_t loop;      /* the one loop that it takes part in */
     hqi_wakeups *wakeups;
     unsigned uncounted; /* pieces that it has run or skipped */
 } part;
@@ -160,19 +162,32 @@ void hqi_team_release(hqi_team *team) {
         free(team);
 }
 
-static bool is_wanted(void *arg) {
-    const member *self = arg;
-    const size_t position = (size_t)(self - self->team->members);
-    const uint64_t word = atomic_load(&self->share.word);
-    return hqi_share_word_has_pieces(word) && position < atomic_load(&self->team->helpers) &&
-           (position > 0 || word >> 32 == atomic_load(&self->team->yielded));
+/* Gives the number of the latest loop, and whether the member has a place in that. It may have been
+ * called for an earlier one, and a guest or a new leader may have its place now. */
+static bool has_place(const member *self, uint32_t *loop) {
+    const hqi_team *team = self->team;
+    const size_t position = (size_t)(self - team->members);
+    *loop = hqi_share_loop(&self->share);
+    return position < atomic_load(&team->helpers) &&
+           (position > 0 || *loop == atomic_load(&team->yielded));
 }
 
-static bool has_any_piece(const hqi_team *team) {
-    bool any = false;
-    for (unsigned i = 0; !any && i < team->size; i++)
-        any = hqi_share_has_pieces(&team->members[i].share);
-    return any;
+static bool has_new_share(void *arg) {
+    const member *self = arg;
+    uint32_t loop = 0;
+    return hqi_share_has_pieces(&self->share) && has_place(self, &loop);
+}
+
+/* A leader does not call a member that seems to be here, so that looks once more as it leaves.
+ * False if it has to stay. */
+static bool leave(member *self) {
+    const hqi_team *team = self->team;
+    uint32_t loop = 0;
+    bool pieces = false;
+    atomic_store(&self->called, false);
+    for (unsigned i = 0; !pieces && i < team->size; i++)
+        pieces = hqi_share_has_pieces(&team->members[i].share);
+    return !pieces || !has_place(self, &loop) || atomic_exchange(&self->called, true);
 }
 
 /* Between the loops of a series it lingers, so that the next one starts with no job to pass. */
@@ -181,29 +196,16 @@ static void help(hqi_job *job, hqi_list *released) {
     hqi_team *team = self->team;
     hqi_worker *worker = hqi_this_worker;
     hqi_wakeups wakeups = {0};
-    uint32_t loop = 0;
-    part own = {team, (unsigned)(self - team->members), worker, job, &loop, &wakeups, 0};
-    atomic_store(&job->awaited, false);
+    part own = {team, (unsigned)(self - team->members), worker, job, 0, &wakeups, 0};
     bool done = false;
     do {
         hqi_worker_end_search(worker);
-        /* It may have been called for an earlier loop, and a guest may have its place in this. */
-        loop = (uint32_t)(atomic_load(&self->share.word) >> 32);
-        done = own.position >= atomic_load(&team->helpers) ||
-               (own.position == 0 && loop != atomic_load(&team->yielded)) || take_part(&own);
+        done = !has_place(self, &own.loop) || take_part(&own);
         if (hqi_forked())
             return;
         hqi_wakeups_run(&wakeups);
-    } while (done && !wakeups.jobs.first && hqi_worker_linger(worker, is_wanted, self));
-    if (done) {
-        /* A leader that has to yield relies on its member, and does not call it if it seems to be
-         * here. */
-        atomic_store(&self->called, false);
-        done = own.position > 0 || !has_any_piece(team) ||
-               atomic_load(&self->share.word) >> 32 != atomic_load(&team->yielded) ||
-               atomic_exchange(&self->called, true);
-    }
-    if (done)
+    } while (done && !wakeups.jobs.first && hqi_worker_linger(worker, has_new_share, self));
+    if (done && leave(self))
         hqi_team_release(team);
     else
         hqi_jobs_add(&wakeups.jobs, job);
@@ -247,17 +249,20 @@ void hqi_team_expect_loop(hq_queue *queue) {
                           memory_order_relaxed);
 }
 
-static bool has_guest(hqi_team *team, uint64_t count) {
-    if (atomic_load(&team->guest_until) >= count)
-        return true;
-    if (!atomic_load(&team->had_guest))
-        return false;
-    for (hqi_spin spin = {0}; spin.elapsed_ns < GUEST_WAIT_NS && hqi_spin_briefly_timed(&spin);) {
-        if (atomic_load(&team->guest_until) >= count)
-            return true;
+static bool syncs_loop(uint64_t guest, uint32_t loop) {
+    return guest != 0 && (int32_t)((uint32_t)(guest >> 32) - loop) >= 0;
+}
+
+/* The guest's word if one syncs this loop, else 0. */
+static uint64_t find_guest(hqi_team *team, uint32_t loop) {
+    uint64_t guest = atomic_load(&team->guest);
+    for (hqi_spin spin = {0}; !syncs_loop(guest, loop); guest = atomic_load(&team->guest)) {
+        if (!atomic_load(&team->had_guest))
+            return 0;
+        if (spin.elapsed_ns >= GUEST_WAIT_NS || !hqi_spin_briefly_timed(&spin))
+            atomic_store(&team->had_guest, false);
     }
-    atomic_store(&team->had_guest, false);
-    return false;
+    return guest;
 }
 
 /* Relaxed: only a hint, and a write that changes nothing would take the line from every reader. */
@@ -266,11 +271,11 @@ static void set_hint(atomic_uint *hint, unsigned value) {
         atomic_store_explicit(hint, value, memory_order_relaxed);
 }
 
-static void start(hqi_team *team, const hqi_range_work *work) {
-    const uint64_t count = team->queue->timeline.done + 1;
+static void start(hqi_team *team, uint32_t loop, const hqi_range_work *work) {
     const hqi_cut cut = hqi_cut_up(work->count, work->grain, team->size);
     const unsigned shares = (unsigned)hqi_min(team->size, cut.pieces);
-    const unsigned helpers = shares - (shares > 1 && has_guest(team, count));
+    uint64_t guest = shares > 1 ? find_guest(team, loop) : 0;
+    unsigned helpers = guest ? shares - 1 : shares;
     if (team->fn != work->fn || team->args != work->args || team->cut.count != cut.count ||
         team->cut.piece_size != cut.piece_size) {
         team->fn = work->fn;
@@ -282,8 +287,12 @@ static void start(hqi_team *team, const hqi_range_work *work) {
     /* Relaxed: the shares publish it. */
     atomic_store_explicit(&team->unfinished, cut.pieces, memory_order_relaxed);
     for (unsigned i = shares; i-- > 0;)
-        hqi_share_fill(&team->members[i].share, (uint32_t)count, i * cut.pieces / shares,
+        hqi_share_fill(&team->members[i].share, loop, i * cut.pieces / shares,
                        (i + 1) * cut.pieces / shares);
+    if (guest && !atomic_compare_exchange_strong(&team->guest, &guest, guest >> 32 << 32 | loop))
+        atomic_store(&team->helpers, ++helpers); /* it has just left */
+    /* Between filling the shares and reading `called`: see `leave`. */
+    atomic_thread_fence(memory_order_seq_cst);
     hqi_list jobs = {0};
     for (unsigned i = 1; i < helpers; i++)
         call_member(team, i, &jobs);
@@ -307,11 +316,13 @@ bool hqi_team_lead(hq_queue *queue, const hqi_range_work *work) {
     if (hqi_tracing())
         team->traced_from_ns = uv_hrtime();
     const bool kept_seat = worker && hqi_worker_keep_seat(worker, true);
-    start(team, work);
+    const uint32_t loop = (uint32_t)(queue->timeline.done + 1);
+    start(team, loop, work);
     /* The caller of a blocking queue has to stay anyway, and so does not give way. */
     part own = {.team = team,
                 .worker = worker && worker->seat && !queue->blocking ? worker : NULL,
-                .job = &queue->timeline.job};
+                .job = &queue->timeline.job,
+                .loop = loop};
     const bool all_taken = take_part(&own);
     if (hqi_forked())
         return false;
@@ -319,9 +330,8 @@ bool hqi_team_lead(hq_queue *queue, const hqi_range_work *work) {
         hqi_worker_keep_seat(worker, kept_seat);
     if (all_taken)
         return ends_soon(team);
-    /* Counting its piece off has ordered the shares before this look at `called`. */
     hqi_list jobs = {0};
-    atomic_store(&team->yielded, (uint32_t)(queue->timeline.done + 1));
+    atomic_store(&team->yielded, loop);
     call_member(team, 0, &jobs);
     hqi_dispatch(&jobs);
     return false;
@@ -346,38 +356,36 @@ void hqi_team_finish(hq_queue *queue) {
 
 typedef struct {
     hqi_team *team;
-    hqi_point tail;
-    uint64_t last_loop;
+    const hqi_progress *progress;
+    uint64_t last_loop; /* that it may be called to */
+    uint64_t served;    /* the team's `guest` as of the latest call that it has served */
 } stay;
 
-/* The last share is left to the guest if no helper is wanted for it. */
-static bool is_invited(const stay *self, unsigned *position, uint32_t *loop) {
-    const hqi_team *team = self->team;
-    *position = atomic_load(&team->helpers);
-    if (*position >= team->size)
+/* False in the child of a piece that has forked. */
+static bool serve(stay *self, uint64_t call) {
+    hqi_wakeups wakeups = {0};
+    take_part(&(part){.team = self->team,
+                      .position = atomic_load(&self->team->shares) - 1,
+                      .loop = (uint32_t)call,
+                      .wakeups = &wakeups});
+    if (hqi_forked())
         return false;
-    const uint64_t word = atomic_load(&team->members[*position].share.word);
-    *loop = (uint32_t)(word >> 32);
-    /* A loop that was given after the sync began is none of its business. */
-    return *position > 0 && hqi_share_word_has_pieces(word) &&
-           (int32_t)(*loop - (uint32_t)self->tail.count) <= 0;
+    hqi_wakeups_flush(&wakeups);
+    self->served = call;
+    return true;
 }
 
 static void be_guest(void *arg) {
-    const stay *self = arg;
-    for (hqi_spin spin = {0}; hqi_spin_briefly(&spin);) {
-        hqi_wakeups wakeups = {0};
-        uint32_t loop = 0;
-        part own = {.team = self->team, .loop = &loop, .wakeups = &wakeups};
-        if (is_invited(self, &own.position, &loop)) {
-            take_part(&own);
-            if (hqi_forked())
-                return;
-            hqi_wakeups_flush(&wakeups);
-            if (loop == (uint32_t)self->last_loop)
+    stay *self = arg;
+    for (hqi_spin spin = {0};;) {
+        uint64_t call = atomic_load(&self->team->guest);
+        if (call != self->served) {
+            if (!serve(self, call))
                 return;
             spin = (hqi_spin){0};
-        } else if (hqi_progress_done(self->tail.source->progress) >= self->last_loop) {
+        } else if (((uint32_t)call == (uint32_t)self->last_loop || !hqi_spin_briefly(&spin) ||
+                    hqi_progress_done(self->progress) >= self->last_loop) &&
+                   atomic_compare_exchange_strong(&self->team->guest, &call, 0)) {
             return;
         }
     }
@@ -385,14 +393,16 @@ static void be_guest(void *arg) {
 
 void hqi_team_visit(hq_queue *queue, hqi_point tail) {
     hqi_team *team = atomic_load(&queue->team);
-    stay self = {team, tail, hqi_min(atomic_load(&team->last_loop), tail.count)};
+    /* The loop that it starts with is one that it can never be called to. */
+    stay self = {team, &queue->timeline.progress,
+                 hqi_min(atomic_load(&team->last_loop), tail.count),
+                 tail.count << 32 | (uint32_t)(tail.count + 1)};
     uint64_t none = 0;
     if (team->size == 1 || queue->stream || queue->blocking || hqi_top_frame ||
-        hqi_thread_is_ours || hqi_progress_done(&queue->timeline.progress) >= self.last_loop ||
-        !atomic_compare_exchange_strong(&team->guest_until, &none, tail.count))
+        hqi_thread_is_ours || hqi_progress_done(self.progress) >= self.last_loop ||
+        !atomic_compare_exchange_strong(&team->guest, &none, self.served))
         return;
     if (!atomic_load(&team->had_guest))
         atomic_store(&team->had_guest, true);
     hqi_call_behind_firewall(be_guest, &self);
-    atomic_store(&team->guest_until, 0);
 }

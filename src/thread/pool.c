@@ -8,8 +8,7 @@ void hqi_pool_init(hqi_pool *pool, hqi_venue venue, unsigned size, hqi_job_fn wo
     pool->venue = venue;
     pool->size = size;
     pool->seats = hqi_seats_create(pool, &pool->priority, size);
-    /* One core is left for the thread that is to bring the next job. */
-    pool->max_spinning = (unsigned)hqi_min(size, hqi_settings()->cores - 1);
+    pool->cores = hqi_settings()->cores;
     for (unsigned i = size; i-- > 0;) {
         pool->seats[i].job.run = work;
         hqi_jobs_add(&pool->empty_seats, &pool->seats[i].job);

@@ -24,7 +24,7 @@ struct hqi_pool {
     hqi_venue venue;
     hqi_seat *seats;
     unsigned size;
-    unsigned max_spinning;
+    unsigned cores; /* that its threads can use */
     uint64_t
         patience_ns; /* with no step ending for this long, a worker that is awake is replaced */
     hqi_priority_counts priority;
@@ -69,6 +69,11 @@ static inline bool hqi_pool_has_priority_jobs(const hqi_pool *pool) {
     const atomic_uint *in = pool->priority.in;
     return atomic_load(&in[HQI_LANE_AWAITED]) | atomic_load(&in[HQI_LANE_CALLBACK]) |
            atomic_load(&in[HQI_LANE_URGENT]);
+}
+
+/* Whether it has a worker for each core. */
+static inline bool hqi_pool_fills_cores(const hqi_pool *pool) {
+    return pool->size - atomic_load(&pool->empty_count) >= pool->cores;
 }
 
 static inline bool hqi_pool_is_at_limit(const hqi_pool *pool) {

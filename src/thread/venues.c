@@ -101,6 +101,11 @@ bool hqi_threads_stop(void) {
     return false;
 }
 
+bool hqi_workers_fill_cores(void) {
+    return atomic_load(&hqi_process) == HQI_THREADS_KEPT &&
+           hqi_pool_fills_cores(&pools[HQI_VENUE_WORKERS]);
+}
+
 bool hqi_threads_at_limit(void) {
     return atomic_load(&pools[HQI_VENUE_WORKERS].blocked) >= HQI_MAX_BLOCKED;
 }

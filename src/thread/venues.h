@@ -26,5 +26,8 @@ static inline void hqi_dispatch_job(hqi_job *job) {
 /* Has each thread end as soon as it is idle. True once none is left; call again until then. */
 bool hqi_threads_stop(void);
 
+/* Whether there is a worker for each core, so that any other thread that spins is in the way. */
+bool hqi_workers_fill_cores(void);
+
 /* Whether so many tasks are blocked that no new ones are started. */
 bool hqi_threads_at_limit(void);

@@ -59,10 +59,14 @@ static void begin_search(hqi_worker *worker) {
     worker->searching = true;
 }
 
-/* False if enough others are spinning, or this worker has had its spin. */
-static bool begin_spin(hqi_worker *worker) {
+/* False if it should sleep instead. A core has to be left for the thread that is to bring the next
+ * job, so where there is a worker on each, they spin only by yielding. */
+static bool begin_spin(hqi_worker *worker, hqi_spin *spin) {
     hqi_pool *pool = worker->pool;
-    if (worker->has_spun || atomic_load(&pool->searching) - worker->searching >= pool->max_spinning)
+    if (worker->has_spun)
+        return false;
+    *spin = (hqi_spin){.yields = hqi_pool_fills_cores(pool) && hqi_spin_may_yield()};
+    if (!spin->yields && atomic_load(&pool->searching) - worker->searching + 1 >= pool->cores)
         return false;
     begin_search(worker);
     hqi_pace_stand_back(&worker->pace, steps_of(worker));
@@ -76,9 +80,11 @@ void hqi_worker_end_search(hqi_worker *worker) {
 }
 
 bool hqi_worker_linger(hqi_worker *worker, bool (*is_ready)(void *arg), void *arg) {
-    if (!hqi_worker_has_seat(worker) || hqi_pool_has_work(worker->pool) || !begin_spin(worker))
+    hqi_spin spin;
+    if (!hqi_worker_has_seat(worker) || hqi_pool_has_work(worker->pool) ||
+        !begin_spin(worker, &spin))
         return false;
-    for (hqi_spin spin = {0}; !is_ready(arg);) {
+    while (!is_ready(arg)) {
         if (hqi_pool_has_work(worker->pool))
             return false;
         worker->has_spun = !hqi_spin_briefly(&spin);
@@ -149,8 +155,9 @@ static hqi_job *next_job(hqi_worker *worker) {
     hqi_job *job = pick(worker);
     if (!job || worker->searching)
         restore_cores(worker);
-    if (!job && begin_spin(worker)) {
-        for (hqi_spin spin = {0}; !job && hqi_spin_briefly(&spin);)
+    hqi_spin spin;
+    if (!job && begin_spin(worker, &spin)) {
+        while (!job && hqi_spin_briefly(&spin))
             job = hqi_pool_has_work(worker->pool) ? pick(worker) : NULL;
     }
     worker->fresh = true;
