@@ -112,7 +112,7 @@ struct hqi_timeline {
 _Static_assert(offsetof(hqi_timeline, first_span.type) == HQI_CACHE_LINE || sizeof(size_t) < 8,
                "see first_span");
 
-/* On zeroed memory. Starts with one handle. */
+/* On memory that is zeroed up to the store, which comes last. Starts with one handle. */
 void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type,
                        hqi_timeline_traits traits, hqi_job_fn run, bool urgent);
 

@@ -116,7 +116,10 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
     char *allocation = malloc(sizeof(hq_queue) + HQI_CACHE_LINE);
     if (!allocation)
         return HQI_OUT_OF_MEMORY("a queue");
-    hq_queue *queue = memset(hqi_align(allocation, HQI_CACHE_LINE), 0, sizeof *queue);
+    hq_queue *queue = (hq_queue *)hqi_align(allocation, HQI_CACHE_LINE);
+    /* All but the room for operations, most of which a short-lived queue never touches. */
+    memset(queue, 0, offsetof(hq_queue, timeline.store.built_in));
+    memset(&queue->timeline + 1, 0, sizeof *queue - sizeof queue->timeline);
     queue->allocation = allocation;
     queue->device = device;
     queue->blocking = flags & HQ_QUEUE_BLOCKING;

@@ -47,6 +47,14 @@ hq_status hq_queue_query(hq_queue *queue) {
     return status;
 }
 
+/* A CPU queue with nothing to wait for or report. With no owner, its owner's fields can be read. */
+static bool is_idle_and_healthy(hqi_timeline *timeline) {
+    hqi_lock_take(&timeline->lock);
+    const bool fine = !timeline->active && !timeline->failed;
+    hqi_lock_give(&timeline->lock);
+    return fine;
+}
+
 hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
     HQI_REQUIRE(queue);
     HQI_TRY(hqi_device_check_process(queue->device));
@@ -56,9 +64,11 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
         const hq_status status = hq_queue_query(queue);
         return status == HQ_NOT_READY ? hqi_sync_timed_out(&sync) : status;
     }
-    hqi_point tail = {0};
     if (queue->stream)
         HQI_TRY(hqi_shared_check(queue));
+    else if (is_idle_and_healthy(&queue->timeline))
+        return HQ_OK;
+    hqi_point tail = {0};
     HQI_TRY(take_tail(queue, hqi_sync_native_kind(&sync), &tail));
     if (timeout_ns == HQ_FOREVER && atomic_load(&queue->team))
         hqi_team_visit(queue, tail);
