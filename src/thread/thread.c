@@ -15,8 +15,8 @@ static uv_thread_t unjoined; /* the thread that ended last */
 static bool has_unjoined;
 static atomic_int start_error;
 
-/* In a shutdown each thread joins the one that ended before it, and the caller joins the last. At any
- * other time nobody is there to do that. */
+/* In a shutdown each thread joins the one that ended before it, and the caller joins the last. At
+ * any other time nobody is there to do that. */
 static void end_this_thread(void) {
     uv_mutex_lock(&mutex);
     const bool stopping = atomic_load(&hqi_process) == HQI_THREADS_STOPPING;
