@@ -1,6 +1,7 @@
 #include "queue/order.h"
 
 #include "base/deadline.h"
+#include "base/settings.h"
 #include "queue/append.h"
 #include "queue/sync.h"
 #include "queue/team.h"
@@ -70,7 +71,8 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
         return HQ_OK;
     hqi_point tail = {0};
     HQI_TRY(take_tail(queue, hqi_sync_native_kind(&sync), &tail));
-    if (timeout_ns == HQ_FOREVER && atomic_load(&queue->team))
+    /* A thread that is in a piece could neither keep a timeout nor raise the alarm. */
+    if (timeout_ns == HQ_FOREVER && atomic_load(&queue->team) && !hqi_settings()->hang_ns)
         hqi_team_visit(queue, tail);
     return hqi_sync_and_release(&sync, tail);
 }

@@ -47,8 +47,10 @@ static int keep_off_main_thread(void *args, size_t begin, size_t end) {
     return 0;
 }
 
-TEST_EACH(only_a_queue_sync_without_a_timeout_runs_pieces, 4) {
+TEST_EACH(only_a_queue_sync_without_a_timeout_or_an_alarm_runs_pieces, 5) {
     setenv("HQ_THREADS", "2", 1);
+    if (variant == 4)
+        setenv("HQ_HANG_SECONDS", "600", 1);
     is_main_thread = true;
     hq_queue *queue = new_queue(open_device("cpu"), 0);
     hq_event *event = new_event(variant == 1 ? HQ_EVENT_BUSY_WAIT : HQ_EVENT_BLOCKING_SYNC);
@@ -62,6 +64,7 @@ TEST_EACH(only_a_queue_sync_without_a_timeout_runs_pieces, 4) {
         end_prelude(&first);
         OK(variant == 0   ? hq_queue_sync(queue, PATIENCE)
            : variant == 3 ? hq_device_sync(hq_queue_device(queue), HQ_FOREVER)
+           : variant == 4 ? hq_queue_sync(queue, HQ_FOREVER)
                           : hq_event_sync(event, HQ_FOREVER));
         let_worker_go(&other_worker);
     }
