@@ -24,8 +24,8 @@ hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste ha
 /* For whoever has taken the timeline over from a step that returned HQI_STEP_PARKED by itself. */
 void hqi_timeline_resume(hqi_timeline *timeline, hqi_wakeups *wakeups);
 
-/* For a step: releases `span`, at the latest before the timeline goes idle. */
-void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *span);
+/* For a step: releases `source`, at the latest before the timeline goes idle. */
+void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *source);
 
 /* Drops a handle. After the last one and the last operation, the timeline retires. */
 void hqi_timeline_release(hqi_timeline *timeline);

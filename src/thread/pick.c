@@ -68,7 +68,7 @@ static hqi_job *pick_anywhere(hqi_seat *own, hqi_lane lane) {
 
 /* From this lane or a lower one. */
 static hqi_job *pick_from(hqi_picker *picker, hqi_seat *own, hqi_lane lane) {
-    for (; lane < HQI_LANE_NORMAL; lane++) {
+    for (; lane != HQI_LANE_NORMAL; lane++) {
         hqi_job *job = NULL;
         if (hqi_pool_count(own->pool, lane) == 0) {
             picker->streaks[lane] = 0;

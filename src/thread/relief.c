@@ -111,7 +111,7 @@ static void age(hqi_pool *pool, hqi_lane lane) {
 static void help_starved_lanes(hqi_pool *pool, bool moved, uint64_t now_ns) {
     if (time_unserved(pool, HQI_LANE_CALLBACK, now_ns) >= CALLBACK_PATIENCE_NS)
         move_callbacks(pool);
-    for (hqi_lane lane = HQI_LANE_URGENT; lane < HQI_LANES; lane++) {
+    for (hqi_lane lane = HQI_LANE_URGENT; lane != HQI_LANES; lane++) {
         if (time_unserved(pool, lane, now_ns) >= LANE_PATIENCE_NS && moved &&
             !hqi_pool_is_at_limit(pool))
             age(pool, lane);

@@ -38,7 +38,7 @@ void hqi_dispatch(hqi_list *jobs) {
 }
 
 static void rouse_all(void) {
-    for (hqi_venue venue = 0; venue < HQI_VENUES; venue++)
+    for (hqi_venue venue = 0; venue != HQI_VENUES; venue++)
         hqi_crew_rouse_all(crew_of(venue));
     hqi_monitor_rouse();
 }
