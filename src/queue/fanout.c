@@ -28,10 +28,11 @@ typedef struct {
 } roster;
 
 static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awaited, roster *all) {
+    *all = (roster){.device = device};
     uint64_t grace_ns = 0;
     HQI_TRY(hqi_device_check_process(device));
     HQI_TRY(hqi_shared_vet_device(device, kind, awaited, &grace_ns));
-    *all = (roster){.device = device, .grace_ns = grace_ns};
+    all->grace_ns = grace_ns;
     hqi_lock_take(&device->queues_lock);
     if (device->queue_count == 0)
         return HQ_OK;
