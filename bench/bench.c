@@ -31,6 +31,11 @@ static int compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+double median(double *values, size_t count) {
+    qsort(values, count, sizeof *values, compare);
+    return values[count / 2];
+}
+
 void measure(bench_fn run, size_t variants, double *medians) {
     double samples[MAX_VARIANTS][REPEATS];
     for (int repeat = 0; repeat < bench_repeats; repeat++) {
@@ -43,10 +48,8 @@ void measure(bench_fn run, size_t variants, double *medians) {
             samples[variant][repeat] = run(variant);
         }
     }
-    for (size_t variant = 0; variant < variants; variant++) {
-        qsort(samples[variant], (size_t)bench_repeats, sizeof(double), compare);
-        medians[variant] = samples[variant][bench_repeats / 2];
-    }
+    for (size_t variant = 0; variant < variants; variant++)
+        medians[variant] = median(samples[variant], (size_t)bench_repeats);
 }
 
 const char *verdict(bool met) {
@@ -78,4 +81,15 @@ int thread_count(void) {
 int empty_task(void *arg) {
     (void)arg;
     return 0;
+}
+
+void create_all(hq_device *device, hq_queue **queues, long count) {
+    for (long i = 0; i < count; i++)
+        MUST(hq_queue_create(device, 0, &queues[i]));
+}
+
+void sync_and_release_all(hq_device *device, hq_queue *const *queues, long count) {
+    MUST(hq_device_sync(device, HQ_FOREVER));
+    for (long i = 0; i < count; i++)
+        hq_queue_release(queues[i]);
 }

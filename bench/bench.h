@@ -25,6 +25,9 @@ static inline long scaled(long units) {
 
 double now_ns(void);
 
+/* Sorts the values. */
+double median(double *values, size_t count);
+
 /* Gives nanoseconds per unit. `variant` says for whom or at what size. */
 typedef double (*bench_fn)(size_t variant);
 
@@ -44,6 +47,9 @@ double percent_of_core(void (*wait)(void));
 int thread_count(void);
 
 int empty_task(void *arg);
+
+void create_all(hq_device *device, hq_queue **queues, long count);
+void sync_and_release_all(hq_device *device, hq_queue *const *queues, long count);
 
 /* The sections of hq-bench. Those that take a name run only that workload, unless it is NULL. */
 void bench_queues(const char *only);

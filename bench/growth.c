@@ -17,17 +17,6 @@ static double heap_bytes(void) {
     return (double)(heap.uordblks + heap.hblkhd);
 }
 
-static void create_queues(long count) {
-    for (long i = 0; i < count; i++)
-        MUST(hq_queue_create(cpu, 0, &queues[i]));
-}
-
-static void release_queues(long count) {
-    MUST(hq_device_sync(cpu, HQ_FOREVER));
-    for (long i = 0; i < count; i++)
-        hq_queue_release(queues[i]);
-}
-
 static hq_promise *shut_gate(void) {
     hq_promise *promise = NULL;
     MUST(hq_event_promise(gate, &promise));
@@ -41,7 +30,7 @@ static void ignore_completion(void *arg, hq_status status) {
 
 static void measure_queues(long count) {
     const double before = heap_bytes();
-    create_queues(count);
+    create_all(cpu, queues, count);
     print_at_most("an idle queue", (heap_bytes() - before) / (double)count, "B", 1024);
     hq_promise *promise = shut_gate();
     int threads = 0;
@@ -52,7 +41,7 @@ static void measure_queues(long count) {
     }
     print_at_most("threads added by 100,000 waiting queues", thread_count() - threads, "", 0);
     hq_promise_complete(promise, 0);
-    release_queues(count);
+    sync_and_release_all(cpu, queues, count);
 }
 
 static void measure_pending(long count) {
@@ -65,7 +54,7 @@ static void measure_pending(long count) {
         hq_event_release(events[i]);
 
     MUST(hq_shutdown(HQ_FOREVER)); /* or cached memory would hide a part of the cost */
-    create_queues(1);
+    create_all(cpu, queues, 1);
     hq_promise *promise = shut_gate();
     MUST(hq_queue_wait_event(queues[0], gate));
     before = heap_bytes();
@@ -87,39 +76,39 @@ static void measure_pending(long count) {
     uv_run(&uv, UV_RUN_DEFAULT);
     uv_loop_close(&uv);
     hq_promise_complete(promise, 0);
-    release_queues(1);
+    sync_and_release_all(cpu, queues, 1);
 }
 
 static double drain_backlog(size_t tenfold) {
     const long count = scaled(100000) * (tenfold ? 10 : 1);
-    create_queues(1);
+    create_all(cpu, queues, 1);
     hq_promise *promise = shut_gate();
     const double started = now_ns();
     MUST(hq_queue_wait_event(queues[0], gate));
     for (long i = 0; i < count; i++)
         MUST(hq_queue_submit(queues[0], empty_task, NULL));
     hq_promise_complete(promise, 0);
-    release_queues(1);
+    sync_and_release_all(cpu, queues, 1);
     return (now_ns() - started) / (double)count;
 }
 
 static double pass_barriers(size_t tenfold) {
     const long count = tenfold ? 640 : 64;
     const long rounds = scaled(100);
-    create_queues(count);
+    create_all(cpu, queues, count);
     const double started = now_ns();
     for (long round = 0; round < rounds; round++) {
         for (long i = 0; i < count; i++)
             MUST(hq_queue_submit(queues[i], empty_task, NULL));
         MUST(hq_device_barrier(cpu));
     }
-    release_queues(count);
+    sync_and_release_all(cpu, queues, count);
     return (now_ns() - started) / (double)(rounds * count);
 }
 
 static double wake_waiters(size_t tenfold) {
     const long count = scaled(MANY / 10) * (tenfold ? 10 : 1);
-    create_queues(count);
+    create_all(cpu, queues, count);
     hq_promise *promise = shut_gate();
     const double started = now_ns();
     for (long i = 0; i < count; i++) {
@@ -127,7 +116,7 @@ static double wake_waiters(size_t tenfold) {
         MUST(hq_queue_submit(queues[i], empty_task, NULL));
     }
     hq_promise_complete(promise, 0);
-    release_queues(count);
+    sync_and_release_all(cpu, queues, count);
     return (now_ns() - started) / (double)count;
 }
 
@@ -177,7 +166,7 @@ void bench_growth(void) {
     measure_growth("time per queue at ten times the barrier's queues", pass_barriers);
     measure_growth("time per waiter at ten times the waiters", wake_waiters);
 
-    create_queues(2);
+    create_all(cpu, queues, 2);
     record_and_wait(scaled(100000));
     const double before = heap_bytes();
     record_and_wait(scaled(10000000));
@@ -189,6 +178,6 @@ void bench_growth(void) {
     print_at_most("wake-ups in that second", (double)(wake_ups_of_other_threads() - wake_ups), "",
                   0);
     print_at_most("CPU during a blocking sync", percent_of_core(sleep_in_sync), "%", 1);
-    release_queues(2);
+    sync_and_release_all(cpu, queues, 2);
     hq_event_release(gate);
 }

@@ -12,17 +12,6 @@ enum { SHORT_CHAIN = 500, LONG_CHAIN = 5000, FEW_STREAMS = 50, MANY_STREAMS = 20
 static hq_device *stand_in;
 static hq_queue *queues[LONG_CHAIN];
 
-static void create_queues(long count) {
-    for (long i = 0; i < count; i++)
-        MUST(hq_queue_create(stand_in, 0, &queues[i]));
-}
-
-static void release_queues(long count) {
-    MUST(hq_device_sync(stand_in, HQ_FOREVER));
-    for (long i = 0; i < count; i++)
-        hq_queue_release(queues[i]);
-}
-
 /* Lengths differ by up to a few milliseconds, or each kernel would end at the same point between
  * two polls. */
 static double launch_kernel(void) {
@@ -33,7 +22,7 @@ static double launch_kernel(void) {
 
 static double time_late_sync(size_t on_plain_threads) {
     const size_t cores = uv_available_parallelism();
-    create_queues(1);
+    create_all(stand_in, queues, 1);
     if (on_plain_threads)
         busy_start_threads(cores);
     else
@@ -43,7 +32,7 @@ static double time_late_sync(size_t on_plain_threads) {
     const double late = now_ns() - ends;
     VERIFY(late >= 0);
     busy_stop();
-    release_queues(1);
+    sync_and_release_all(stand_in, queues, 1);
     return late;
 }
 
@@ -75,14 +64,14 @@ static double time_bare_wake(void) {
     uv_thread_t thread;
     VERIFY(uv_sem_init(&other.posted, 0) == 0 &&
            uv_thread_create(&thread, await_post, &other) == 0);
-    create_queues(1);
+    create_all(stand_in, queues, 1);
     const double ends = launch_kernel();
     while (now_ns() < ends)
         continue;
     uv_sem_post(&other.posted);
     uv_thread_join(&thread);
     uv_sem_destroy(&other.posted);
-    release_queues(1);
+    sync_and_release_all(stand_in, queues, 1);
     return other.woken_ns - ends;
 }
 
@@ -90,14 +79,14 @@ static double time_late_callback(size_t sleeps) {
     if (sleeps == 2)
         return time_bare_wake();
     hq_event *event = NULL;
-    create_queues(1);
+    create_all(stand_in, queues, 1);
     MUST(hq_event_create(stand_in, sleeps ? HQ_EVENT_BLOCKING_SYNC : HQ_EVENT_BUSY_WAIT, &event));
     const double ends = launch_kernel();
     MUST(hq_event_record(event, queues[0]));
     const double late = await_callback(event) - ends;
     VERIFY(late >= 0);
     hq_event_release(event);
-    release_queues(1);
+    sync_and_release_all(stand_in, queues, 1);
     return late;
 }
 
@@ -126,7 +115,7 @@ void load_waiters(hq_device *device) {
     atomic_long calls = 0;
     hq_event *event = NULL;
     stand_in = device;
-    create_queues(count);
+    create_all(stand_in, queues, count);
     MUST(hq_event_create(stand_in, HQ_EVENT_BLOCKING_SYNC, &event));
     stand_in_hold(true);
     for (long i = 0; i < count; i++) {
@@ -139,7 +128,7 @@ void load_waiters(hq_device *device) {
     VERIFY(calls == 0);
     stand_in_hold(false);
     hq_event_release(event);
-    release_queues(count);
+    sync_and_release_all(stand_in, queues, count);
     MUST(hq_shutdown(HQ_FOREVER)); /* which waits for callbacks */
     VERIFY(calls == count);
     print_at_most("waiters: CPU with 500 streams' sleeping waiters", percent, "%", 10);
@@ -149,7 +138,7 @@ static double time_chain(size_t is_long) {
     const long count = scaled(is_long ? LONG_CHAIN : SHORT_CHAIN);
     hq_event *last = NULL;
     double ends = 0;
-    create_queues(count);
+    create_all(stand_in, queues, count);
     MUST(hq_event_create(stand_in, 0, &last));
     stand_in_hold(true);
     for (long i = 0; i < count; i++) {
@@ -165,7 +154,7 @@ static double time_chain(size_t is_long) {
     MUST(hq_event_sync(last, HQ_FOREVER));
     const double each = (now_ns() - started) / (double)count;
     hq_event_release(last);
-    release_queues(count);
+    sync_and_release_all(stand_in, queues, count);
     return each;
 }
 
@@ -194,7 +183,7 @@ static double time_uses(size_t on_many) {
     const long streams = scaled(on_many ? MANY_STREAMS : FEW_STREAMS);
     const long uses = scaled(USES);
     hq_buffer *buffer = NULL;
-    create_queues(streams);
+    create_all(stand_in, queues, streams);
     MUST(hq_buffer_create(stand_in, 256, HQ_BUFFER_DEVICE, &buffer));
     stand_in_hold(true);
     use_buffer(buffer, streams, streams); /* so that every timed use finds all streams pending */
@@ -203,7 +192,7 @@ static double time_uses(size_t on_many) {
     const double each = (now_ns() - started) / (double)uses;
     stand_in_hold(false);
     hq_buffer_release(buffer);
-    release_queues(streams);
+    sync_and_release_all(stand_in, queues, streams);
     return each;
 }
 

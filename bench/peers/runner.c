@@ -44,15 +44,6 @@ int sample_count(void) {
     return bench_repeats < SAMPLES ? bench_repeats : SAMPLES;
 }
 
-static int by_value(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count) {
-    qsort(values, count, sizeof *values, by_value);
-    return values[count / 2];
-}
-
 uint64_t iterations_for(double grain_ns) {
     static double per_ns;
     if (per_ns == 0) {
