@@ -18,11 +18,8 @@ static void on_check(uv_check_t *check) {
 }
 
 static hqi_loop_item *pop(hqi_list *list) {
-    hqi_link *link = list->first;
-    if (!link)
-        return NULL;
-    hqi_list_remove(list, link);
-    return HQI_OWNER(link, hqi_loop_item, link);
+    hqi_link *link = hqi_list_pop(list);
+    return link ? HQI_OWNER(link, hqi_loop_item, link) : NULL;
 }
 
 static bool has_taken_work(const hq_loop *loop) {

@@ -9,10 +9,9 @@ static void drop_last_reference(hq_queue *queue) {
 
 /* Under queues_lock. */
 static hq_queue *pop_orphan(hq_device *device) {
-    hqi_link *link = device->orphans.first;
+    hqi_link *link = hqi_list_pop(&device->orphans);
     if (!link)
         return NULL;
-    hqi_list_remove(&device->orphans, link);
     device->orphan_count--;
     return HQI_OWNER(link, hq_queue, timeline.link);
 }
