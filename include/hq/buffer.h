@@ -15,6 +15,12 @@ enum {
     HQ_BUFFER_HOST = 1    /**< Host memory, pinned where the device can use that. */
 };
 
+/** How work uses a buffer: one of these, or both. Since 1.1. */
+enum {
+    HQ_READ = 1, /**< It depends on what the bytes were. */
+    HQ_WRITE = 2 /**< It changes them. */
+};
+
 /** Allocates `size` uninitialised bytes; 0 is allowed. */
 HQ_API hq_status hq_buffer_create(hq_device *device, size_t size, unsigned flags, hq_buffer **out);
 

@@ -13,7 +13,7 @@ static bool blocks(const hq_queue *queue, const hqi_work *work) {
 }
 
 static bool is_followed_by_mark(const hq_queue *queue, const hqi_work *work) {
-    return is_on_stream(work) && (work->uses[0] || queue->blocking || hqi_tracing());
+    return is_on_stream(work) && (work->use_count || queue->blocking || hqi_tracing());
 }
 
 static void signal_caller(hqi_turn *turn, hqi_wakeups *wakeups) {
@@ -92,8 +92,8 @@ hq_status hqi_submit_commit(hq_queue *queue, hqi_submission *submission) {
         end = hqi_point_retain(mark ? hqi_mark_point(mark) : hqi_timeline_now(&queue->timeline));
     const hqi_duty duty = hqi_queue_unlock(queue);
 
-    for (size_t i = 0; mark && i < HQI_COUNT(work->uses) && work->uses[i]; i++)
-        hqi_buffer_use(work->uses[i], mark, i);
+    for (size_t i = 0; mark && i < work->use_count; i++)
+        hqi_buffer_use(work->uses[i].buffer, mark, i);
     if (caller_runs_it)
         return see_through(queue, submission, &duty, end);
     hqi_duty_drive(&duty);

@@ -10,9 +10,10 @@
 typedef struct hqi_work {
     const hqi_op_type *type;
     size_t size;
-    const char *name;   /* for errors and traces */
-    hq_buffer *uses[2]; /* what work on the stream needs alive */
-    hqi_turn *turn;     /* hands it to another thread, even on a blocking queue */
+    const char *name; /* for errors and traces */
+    const hqi_use *uses;
+    size_t use_count;
+    hqi_turn *turn; /* hands it to another thread, even on a blocking queue */
 } hqi_work;
 
 /* Lives from begin to commit, and needs no initialising. */

@@ -1,4 +1,4 @@
-/* Copy, fill and keep. */
+/* Copies and fills. */
 #include "queue/append.h"
 #include "queue/submit.h"
 
@@ -20,13 +20,9 @@ typedef struct {
 
 typedef struct {
     hqi_op op;
-    transfer what; /* owns the buffers */
+    transfer what;
+    hq_buffer *held[2]; /* owned */
 } transfer_op;
-
-typedef struct {
-    hqi_op op;
-    hq_buffer *buffer; /* owned */
-} keep_op;
 
 static char *address(const hq_buffer *buffer, size_t offset) {
     return (char *)buffer->memory.native + offset;
@@ -75,9 +71,9 @@ static hq_status ask_runtime(hq_queue *queue, const transfer *t, bool async) {
     return status;
 }
 
-static hqi_step end_transfer(const transfer *t) {
-    hq_buffer_release(t->dst);
-    hq_buffer_release(t->src);
+static hqi_step end_transfer(const hqi_op *op) {
+    hq_buffer_release(((const transfer_op *)op)->held[0]);
+    hq_buffer_release(((const transfer_op *)op)->held[1]);
     return HQI_STEP_DONE;
 }
 
@@ -86,7 +82,7 @@ static hqi_step step_on_host(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     hq_queue *queue = hqi_queue_of(timeline);
     const transfer *t = &((transfer_op *)op)->what;
     if (hqi_queue_skips(queue, NULL, NULL))
-        return end_transfer(t);
+        return end_transfer(op);
     const uint64_t started_ns = hqi_queue_trace_start();
     if (!is_all_on_host(t))
         hqi_queue_fail(queue, ask_runtime(queue, t, false), t->src ? "a copy" : "a fill");
@@ -95,7 +91,7 @@ static hqi_step step_on_host(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     else
         memset(address(t->dst, t->dst_offset), t->value, t->size);
     hqi_queue_trace_end(queue, started_ns, t->src ? "copy" : "fill");
-    return end_transfer(t);
+    return end_transfer(op);
 }
 
 static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
@@ -105,13 +101,13 @@ static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
     hqi_stream_count_work(queue->stream);
     if (!hqi_queue_skips(queue, NULL, NULL))
         hqi_queue_fail(queue, ask_runtime(queue, t, true), t->src ? "a copy" : "a fill");
-    return end_transfer(t);
+    return end_transfer(op);
 }
 
 /* Whether the vendor's asynchronous copy can take this end without blocking its caller. */
 static bool suits_async_copy(const hqi_stream *stream, const hq_buffer *buffer, size_t offset) {
     const hq_backend_site *site = &stream->site;
-    const bool pinned = buffer->owned && hqi_stream_reaches(stream, buffer->device);
+    const bool pinned = hqi_buffer_is_pinned_for(buffer, stream);
     return ((uintptr_t)buffer->memory.native + offset) % site->copy_alignment == 0 &&
            (!buffer->memory.host || pinned || (site->traits & HQ_BACKEND_PAGEABLE_ASYNC));
 }
@@ -134,17 +130,21 @@ static hq_status submit(hq_queue *queue, const transfer *t) {
                                           step_on_stream, 0};
     if (t->size == 0)
         return queue->blocking ? hq_queue_sync(queue, HQ_FOREVER) : hqi_check_process();
+    const hqi_use uses[] = {{t->dst, HQ_WRITE, hqi_extent_of(t->dst_offset, t->size)},
+                            {t->src, HQ_READ, hqi_extent_of(t->src_offset, t->size)}};
     const hqi_work work = {.type = is_all_on_host(t)                  ? &on_host
                                    : goes_on_stream(queue->stream, t) ? &on_stream
                                                                       : &in_vendor,
                            .size = sizeof(transfer_op),
                            .name = t->src ? "copy" : "fill",
-                           .uses = {t->dst, t->src}};
+                           .uses = uses,
+                           .use_count = t->src ? 2 : 1};
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
-    ((transfer_op *)hqi_timeline_slot(&queue->timeline))->what = *t;
-    hq_buffer_retain(t->dst);
-    hq_buffer_retain(t->src);
+    transfer_op *op = (transfer_op *)hqi_timeline_slot(&queue->timeline);
+    op->what = *t;
+    op->held[0] = hqi_buffer_hold(t->dst);
+    op->held[1] = t->src ? hqi_buffer_hold(t->src) : NULL;
     return hqi_submit_commit(queue, &submission);
 }
 
@@ -192,37 +192,4 @@ hq_status hq_queue_fill(hq_queue *queue, hq_buffer *dst, size_t offset, uint8_t 
     HQI_REQUIRE(dst);
     HQI_TRY(check_end(queue, "destination", dst, offset, size));
     return submit(queue, &(transfer){dst, NULL, offset, 0, size, value});
-}
-
-static hqi_step step_keep(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
-    (void)timeline;
-    (void)wakeups;
-    hq_buffer_release(((keep_op *)op)->buffer);
-    return HQI_STEP_DONE;
-}
-
-hq_status hq_queue_keep(hq_queue *queue, hq_buffer *buffer) {
-    static const hqi_op_type type = {sizeof(keep_op), HQI_OP_LIGHT, NULL, step_keep, 0};
-    HQI_REQUIRE(queue);
-    HQI_REQUIRE(buffer);
-    HQI_TRY(hqi_queue_lock(queue));
-    const bool on_stream = hqi_queue_needs_drain(queue);
-    const hq_status status = hqi_queue_reserve(queue, !on_stream, sizeof(keep_op), on_stream);
-    hqi_mark *mark = NULL;
-    if (status == HQ_OK && on_stream) {
-        mark = hqi_queue_append_mark(queue, HQI_NATIVE_PLAIN, 0, NULL);
-        hqi_source_retain(&mark->source);
-        queue->last_mark_unused = true;
-    } else if (status == HQ_OK) {
-        ((keep_op *)hqi_timeline_slot(&queue->timeline))->buffer = hq_buffer_retain(buffer);
-        hqi_timeline_append(&queue->timeline, &type, sizeof(keep_op));
-    }
-    const hqi_duty duty = hqi_queue_unlock(queue);
-    if (mark) {
-        hqi_buffer_use(buffer, mark, 0);
-        hqi_source_release(&mark->source);
-    }
-    hqi_duty_drive(&duty);
-    hqi_duty_stay(&duty);
-    return status;
 }
