@@ -5,8 +5,8 @@ import pathlib
 import re
 import sys
 
-LAYERS = ["base", "trace", "thread", "order", "dev", "stream", "memory", "diagnostics", "queue",
-          "event", "loop", "runtime"]
+LAYERS = ["base", "trace", "check", "thread", "order", "dev", "stream", "memory", "diagnostics",
+          "queue", "event", "loop", "runtime"]
 VENDORS = {"cuda": "cuda", "hip": r"\bhip", "opencl": "opencl", "ascend": r"ascend|\bacl",
            "xpu": r"\bxpu"}
 FUNCTION = r"^(?!static|typedef|HQI_ALWAYS_INLINE)\w[\w *]*?\b(hqi_\w+)\([^;{]*"

@@ -9,10 +9,17 @@
 extern "C" {
 #endif
 
-/** Flags of hq_buffer_create() and hq_buffer_wrap(). */
+/** Flags of the calls that make a buffer. */
 enum {
     HQ_BUFFER_DEVICE = 0, /**< The device's own memory. */
-    HQ_BUFFER_HOST = 1    /**< Host memory, pinned where the device can use that. */
+    HQ_BUFFER_HOST = 1, /**< Host memory. hq's own is aligned to 64 bytes, and pinned if of use. */
+    /** With HQ_BUFFER_HOST: the user's memory is pinned, so its copies are asynchronous. Since 1.1.
+     */
+    HQ_BUFFER_PINNED = 2,
+    /** Work that uses the buffer takes effect in the order of its calls, on any queues: a writer
+     * waits for all earlier users, and a reader for the last writer. Work that reads inherits that
+     * writer's failure; work that only writes inherits none. Since 1.1. */
+    HQ_BUFFER_ORDERED = 4
 };
 
 /** How work uses a buffer: one of these, or both. Since 1.1. */
@@ -25,9 +32,38 @@ enum {
 HQ_API hq_status hq_buffer_create(hq_device *device, size_t size, unsigned flags, hq_buffer **out);
 
 /** Borrows a device pointer, a `cl_mem` or host memory, which must outlive the work that uses it.
- * hq never frees it, and takes wrapped host memory to be pageable. */
+ * hq never frees it, and without HQ_BUFFER_PINNED takes host memory to be pageable. */
 HQ_API hq_status hq_buffer_wrap(hq_device *device, void *native, size_t size, unsigned flags,
                                 hq_buffer **out);
+
+/** Like hq_buffer_wrap(), but calls `release(arg)` once no handle or work is left: once, under no
+ * lock, and not if this call is refused. That happens in the last hq_buffer_release() or on a
+ * thread that has served the last work. It may block, but must not wait for hq's work. Since 1.1.
+ */
+HQ_API hq_status hq_buffer_adopt(hq_device *device, void *native, size_t size, unsigned flags,
+                                 void (*release)(void *arg), void *arg, hq_buffer **out);
+
+/** Allocates a temporary from the cache of the queue's device, with the flags of
+ * hq_buffer_create(). Never waits for work. The address is valid at once, but the memory belongs
+ * only to work that the queue is given from now on, and to work that is ordered after that.
+ *
+ * The last release covers all that this queue has been given by then, and the queue may get the
+ * block again at once. Work on other queues has to declare its use, or keep the buffer. Since 1.1.
+ */
+HQ_API hq_status hq_queue_alloc(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out);
+
+/** The bytes that hq has allocated for the device, pinned memory included: `in_use` for buffers
+ * that are still held, and `cached` for released temporaries. Either may be NULL. Since 1.1. */
+HQ_API hq_status hq_device_memory(hq_device *device, size_t *in_use, size_t *cached);
+
+/** Gives the cache back, each block once its work has ended. Never waits for that. hq does this by
+ * itself before an allocation fails, and at hq_shutdown(). Since 1.1. */
+HQ_API hq_status hq_device_trim(hq_device *device);
+
+/** Waits until the host may use an ordered buffer with that access, given the work so far.
+ * @return With HQ_READ, the last writer's failure. HQ_ERR_TIMEOUT; HQ_ERR_DEADLOCK if a user lies
+ * behind the calling task; HQ_ERR_STATE without HQ_BUFFER_ORDERED. Since 1.1. */
+HQ_API hq_status hq_buffer_sync(hq_buffer *buffer, unsigned access, uint64_t timeout_ns);
 
 /** Adds a reference and returns `buffer`. */
 HQ_API hq_buffer *hq_buffer_retain(hq_buffer *buffer);

@@ -12,5 +12,6 @@
 #include <hq/status.h>
 #include <hq/timer.h>
 #include <hq/types.h>
+#include <hq/work.h>
 
 #endif

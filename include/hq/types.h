@@ -4,7 +4,8 @@
  * - Every call is thread safe unless it says otherwise.
  * - A create call gives one reference. Any handle may be released at any time, from any thread;
  *   pending work keeps alive what it needs.
- * - A refused call has queued nothing, calls no callback and sets its `out` handle to NULL.
+ * - A refused call has queued nothing, calls no callback but an hq_work's cleanup, and sets its
+ *   `out` handle to NULL.
  * - Timeouts are relative nanoseconds; 0 polls. */
 #ifndef HQ_TYPES_H
 #define HQ_TYPES_H

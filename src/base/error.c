@@ -21,6 +21,12 @@ hq_status hq_backend_fail(hq_status status, int code, const char *format, ...) {
     return status;
 }
 
+hqi_saved_error hqi_error_save(void) {
+    hqi_saved_error saved = {.code = last_code};
+    memcpy(saved.message, last_message, sizeof saved.message);
+    return saved;
+}
+
 const char *hq_last_error(void) {
     return last_message;
 }

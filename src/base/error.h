@@ -13,6 +13,18 @@ enum { HQI_MESSAGE_SIZE = 640 };
 
 #define HQI_OUT_OF_MEMORY(what) HQI_ERROR(HQ_ERR_NO_MEMORY, "out of host memory for %s", (what))
 
+/* Carries the last error across code that may replace it. */
+typedef struct hqi_saved_error {
+    int code;
+    char message[HQI_MESSAGE_SIZE];
+} hqi_saved_error;
+
+hqi_saved_error hqi_error_save(void);
+
+static inline hq_status hqi_error_restore(hq_status status, const hqi_saved_error *saved) {
+    return hq_backend_fail(status, saved->code, "%s", saved->message);
+}
+
 /* Returns from the calling function unless the call gives HQ_OK. */
 #define HQI_TRY(call)                                                                              \
     do {                                                                                           \

@@ -4,11 +4,14 @@
 
 #include "base/error.h"
 
+#include <stdio.h>
+
 typedef struct hqi_failure {
     hqi_refs refs; /* 0 in the static stand-ins, which are never freed */
     hq_status status;
     int code;
-    atomic_bool delivered; /* some call or callback has passed it to the user */
+    atomic_bool delivered;    /* some call or callback has passed it to the user */
+    _Atomic(uint64_t) ticket; /* non-zero once it is tracked */
     const char *message;
 } hqi_failure;
 
@@ -24,3 +27,9 @@ bool hqi_failure_claim(hqi_failure *failure);
 
 /* Makes it this thread's last error and returns its status. */
 hq_status hqi_failure_deliver(hqi_failure *failure);
+
+/* For HQ_CHECK: counts it as unreturned until it is delivered. */
+void hqi_failure_track(hqi_failure *failure);
+
+/* Prints and forgets those. False if there were none. */
+bool hqi_failures_print_unreturned(FILE *out);

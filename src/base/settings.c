@@ -100,8 +100,21 @@ static unsigned read_cores(void) {
     return count > 0 ? count : uv_available_parallelism();
 }
 
+static hqi_check_mode read_check_mode(void) {
+    const char *text = hqi_environment("HQ_CHECK");
+    if (!text || strcmp(text, "0") == 0)
+        return HQI_CHECK_OFF;
+    if (strcmp(text, "1") == 0)
+        return HQI_CHECK_REPORT;
+    if (strcmp(text, "abort") == 0)
+        return HQI_CHECK_ABORT;
+    reject("HQ_CHECK", text, "0, 1 or abort");
+    return HQI_CHECK_OFF;
+}
+
 static void read_values(void) {
     uint64_t number = 0;
+    values.check = read_check_mode();
     values.cores = read_cores();
     values.threads = (unsigned)hqi_min(values.cores, HQI_MAX_THREADS);
 

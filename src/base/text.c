@@ -60,3 +60,16 @@ hqi_label hqi_format(const char *format, ...) {
     va_end(args);
     return label;
 }
+
+hqi_label hqi_work_label(const char *kind, const char *name) {
+    return name ? hqi_format("%s %s", kind, hqi_quote(name).text) : hqi_format("a %s", kind);
+}
+
+void hqi_copy_line(char *to, size_t size, const char *text) {
+    size_t i = 0;
+    for (; text[i] && i + 1 < size; i++) {
+        const unsigned char byte = (unsigned char)text[i];
+        to[i] = (char)(byte < ' ' || byte == 0x7F ? ' ' : byte);
+    }
+    to[i] = '\0';
+}

@@ -15,6 +15,12 @@ hqi_label hqi_quote(const char *text);
 
 hqi_label hqi_format(const char *format, ...) HQI_PRINTF(1);
 
+/* For messages: `KIND "NAME"`, or without a name `a KIND`. */
+hqi_label hqi_work_label(const char *kind, const char *name);
+
+/* Copies a message, which may hold the user's own text, so that it stays on one line. */
+void hqi_copy_line(char *to, size_t size, const char *text);
+
 /* The length of the well-formed UTF-8 character at `text`, or 0. Stops at a NUL. */
 size_t hqi_utf8_length(const char *text);
 

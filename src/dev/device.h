@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/lock.h"
 #include "base/process.h"
+#include "check/clock.h"
 #include "thread/job.h"
 
 #include <hq/backend.h>
@@ -48,6 +49,14 @@ typedef struct hqi_spare_events {
     size_t created; /* spare or in use */
 } hqi_spare_events;
 
+/* See memory/cache.h. */
+typedef struct hqi_device_cache {
+    hqi_lock lock; /* guards the rest */
+    size_t in_use; /* bytes, like the next */
+    size_t cached;
+    hqi_list shelves[64]; /* by the power of two of a block's size; oldest first */
+} hqi_device_cache;
+
 struct hq_device {
     hqi_backend *backend;
     bool is_cpu;
@@ -58,6 +67,7 @@ struct hq_device {
     atomic_size_t users;  /* streams and buffers; rises only under that mutex */
     hq_backend_site site; /* fixed while it has users */
     atomic_uint frees_under_way;
+    atomic_bool misaligns; /* its back end has given host memory that was not aligned */
 
     hqi_lock events_lock;
     hqi_spare_events events[HQI_NATIVE_KINDS]; /* under events_lock */
@@ -78,6 +88,9 @@ struct hq_device {
     size_t orphan_count;
     uint64_t queues_created;
     uint32_t trace_id;
+
+    hqi_moment *departed; /* under the checker's lock: the work of queues that have left */
+    hqi_device_cache cache;
 };
 
 /* Whether this process is a child that was forked after the runtime was loaded. The runtime's

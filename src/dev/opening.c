@@ -45,7 +45,7 @@ void hqi_device_unuse(hq_device *device) {
         atomic_fetch_sub(&device->users, 1);
 }
 
-void hqi_device_trim(hq_device *device) {
+void hqi_device_rest(hq_device *device) {
     hqi_backend *backend = device->backend;
     if (device->is_cpu || hqi_exiting() || hqi_backend_is_inherited(backend))
         return;

@@ -8,4 +8,4 @@ hq_status hqi_device_use(hq_device *device);
 void hqi_device_unuse(hq_device *device);
 
 /* Frees the device's caches, and closes it if it has no users. */
-void hqi_device_trim(hq_device *device);
+void hqi_device_rest(hq_device *device);

@@ -57,6 +57,7 @@ HQI_BUILT_IN_BACKENDS(DECLARE, IGNORE)
 
 static void start(void) {
     hqi_trace_start();
+    hqi_check_start();
     add_backend("cpu", NULL);
     add_devices(backends, HQI_CPU_DEVICES);
     backends->tried = backends->loaded = true;

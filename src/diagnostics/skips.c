@@ -18,11 +18,7 @@ static size_t count;            /* under lock */
 
 void hqi_skips_note(hqi_label queue, hqi_label what, const hqi_failure *failure) {
     skip noted = {queue, what, ""};
-    /* The message may hold the user's own text, and has to stay on one line. */
-    for (size_t i = 0; failure->message[i] && i + 1 < sizeof noted.message; i++) {
-        const unsigned char byte = (unsigned char)failure->message[i];
-        noted.message[i] = (char)(byte < ' ' || byte == 0x7F ? ' ' : byte);
-    }
+    hqi_copy_line(noted.message, sizeof noted.message, failure->message);
     hqi_lock_take(&lock);
     latest[count++ % REMEMBERED] = noted;
     hqi_lock_give(&lock);

@@ -27,7 +27,7 @@ static void run(hqi_job *job, hqi_list *released) {
     completion *self = HQI_OWNER(job, completion, job);
     atomic_store(&self->bystander.running_since_ns, hqi_coarse_ns());
     hqi_frame frame;
-    hqi_frame_push(&frame, NULL);
+    hqi_frame_push(&frame, NULL, NULL);
     if (!hqi_exiting())
         self->callback(self->arg, hqi_point_status(self->point));
     hqi_frame_pop(&frame);

@@ -23,7 +23,7 @@ static hq_status record_on_stream(hq_queue *queue, const hq_event *event, hqi_po
     const bool timing = (event->flags & HQ_EVENT_TIMING) || hqi_tracing();
     const hqi_native_kind kind = (timing ? HQI_NATIVE_TIMING : 0) |
                                  (event->flags & HQ_EVENT_BLOCKING_SYNC ? HQI_NATIVE_SLEEPING : 0);
-    const bool reuse = queue->last_mark && queue->last_mark_unused && !timing &&
+    const bool reuse = queue->last_mark && queue->last_mark_unused && !timing && !hqi_checking() &&
                        !hqi_queue_needs_mark(queue) && !hqi_queue_lacks_sleeping_mark(queue, kind);
     if (!reuse) {
         HQI_TRY(hqi_queue_reserve(queue, 0, 0, 1));
@@ -72,7 +72,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     hq_status status = HQ_OK;
     if (once && event->point.source) {
         status = HQ_OK;
-    } else if (event->point.source == timeline->given_span && !appends) {
+    } else if (event->point.source == timeline->given_span && !appends && !hqi_checking()) {
         event->point = hqi_timeline_record(timeline); /* spares the source's reference count */
     } else if (!fits(event, queue->device)) {
         status = HQI_ERROR(HQ_ERR_WRONG_DEVICE, "event is bound to %s but %s is on %s",
@@ -143,10 +143,13 @@ hq_status hq_event_join(hq_event *event, hq_event *const *events, size_t count) 
     hqi_points inputs = {0};
     if (!hqi_points_reserve(&inputs, count))
         return HQI_OUT_OF_MEMORY("a join");
-    for (; inputs.count < count; inputs.count++)
+    const char *empty_wait = NULL;
+    for (; inputs.count < count; inputs.count++) {
         inputs.items[inputs.count] = hqi_event_snapshot(events[inputs.count]);
+        empty_wait = inputs.items[inputs.count].source ? empty_wait : "a join";
+    }
     hqi_point point = {0};
-    HQI_TRY(hqi_join_create(&inputs, &point));
+    HQI_TRY(hqi_join_create(&inputs, empty_wait, &point));
     return replace(event, point, NULL);
 }
 

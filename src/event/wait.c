@@ -10,12 +10,16 @@
 
 enum { FEW_EVENTS = 16 };
 
+static hqi_wait_kind wait_kind(const hq_event *event) {
+    return hqi_event_haste(event) == HQI_HASTE_POLL_HARD ? HQI_WAIT_POLL_HARD : HQI_WAIT_PLAIN;
+}
+
 hq_status hq_queue_wait_event(hq_queue *queue, hq_event *event) {
     HQI_REQUIRE(queue);
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_queue_wait(queue, point, hqi_event_haste(event));
+    const hq_status status = hqi_queue_wait(queue, point, wait_kind(event));
     hqi_point_release(point);
     return status;
 }
@@ -25,7 +29,7 @@ hq_status hq_device_wait_event(hq_device *device, hq_event *event) {
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_device_wait(device, point, hqi_event_haste(event));
+    const hq_status status = hqi_device_wait(device, point, wait_kind(event));
     hqi_point_release(point);
     return status;
 }

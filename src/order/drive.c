@@ -238,6 +238,8 @@ HQI_ALWAYS_INLINE bool take_step(visit *v, const hqi_op_type *type, hqi_frame *f
     /* Relaxed: only a hint that the lock is worth taking. */
     if (HQI_UNLIKELY(atomic_load_explicit(&timeline->job.awaited, memory_order_relaxed)))
         hqi_timeline_review_haste(timeline);
+    if (HQI_UNLIKELY(frame->strand))
+        hqi_strand_pass(frame->strand, timeline->done, timeline->failed);
     hqi_progress_advance(&timeline->progress, timeline->done, v->wakeups);
     if (HQI_UNLIKELY(v->wakeups->follow_ups) && !v->in_follow_up)
         hqi_wakeups_run(v->wakeups);
@@ -253,7 +255,7 @@ HQI_ALWAYS_INLINE void drive(visit *v) {
     if (timeline->awaited.source)
         hqi_timeline_show_awaited(timeline, (hqi_point){0});
     hqi_frame frame;
-    hqi_frame_push(&frame, timeline);
+    hqi_frame_push(&frame, timeline, timeline->strand);
     for (;;) {
         const hqi_op_type *type = peek(timeline);
         if (!type) {

@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 
+typedef struct hqi_strand hqi_strand;
 typedef struct hqi_timeline hqi_timeline;
 
 /* What a task has said with hq_task_fail. */
@@ -13,6 +14,7 @@ typedef struct hqi_excuse {
 
 typedef struct hqi_frame {
     hqi_timeline *timeline; /* NULL in a completion callback */
+    hqi_strand *strand;     /* that timeline's */
     struct hqi_frame *outer;
 
     /* What user code has left here; it is cleared after each piece of that. */
@@ -30,11 +32,16 @@ static inline bool hqi_thread_may_be_needed(void) {
     return hqi_top_frame || atomic_load(&hqi_claimed_timelines) > 0;
 }
 
-static inline void hqi_frame_push(hqi_frame *frame, hqi_timeline *timeline) {
-    *frame = (hqi_frame){.timeline = timeline, .outer = hqi_top_frame};
+static inline void hqi_frame_push(hqi_frame *frame, hqi_timeline *timeline, hqi_strand *strand) {
+    *frame = (hqi_frame){.timeline = timeline, .strand = strand, .outer = hqi_top_frame};
     hqi_top_frame = frame;
 }
 
 static inline void hqi_frame_pop(hqi_frame *frame) {
     hqi_top_frame = frame->outer;
+}
+
+/* For the checker: that of the task which this thread is running, if any. */
+static inline hqi_strand *hqi_running_strand(void) {
+    return hqi_top_frame ? hqi_top_frame->strand : NULL;
 }

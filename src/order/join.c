@@ -119,6 +119,7 @@ static void pass_complete_inputs(hqi_follow_up *follow_up, hqi_wakeups *wakeups)
             return;
         }
         hqi_source_fail(&self->promise.source, 1, hqi_point_failure(input));
+        hqi_moment_join(self->promise.source.moment, input.source->moment);
         hqi_lock_take(&self->lock);
         self->inputs.count--;
         haste = self->haste;
@@ -148,7 +149,7 @@ static void reverse_and_compact(hqi_points *points) {
     }
 }
 
-hq_status hqi_join_create(hqi_points *inputs, hqi_point *point) {
+hq_status hqi_join_create(hqi_points *inputs, const char *empty_wait, hqi_point *point) {
     static const hqi_source_type type = {.kind = HQI_SOURCE_JOIN,
                                          .destroy = hqi_promise_destroy,
                                          .explain = explain_join,
@@ -163,6 +164,8 @@ hq_status hqi_join_create(hqi_points *inputs, hqi_point *point) {
     *self = (join){
         .waiter.fire = input_completed, .follow_up.run = pass_complete_inputs, .inputs = *inputs};
     *point = hqi_promise_start(&self->promise, &type);
+    if (point->source->moment)
+        point->source->moment->clock.empty_wait = empty_wait;
     hqi_wakeups wakeups = {0};
     pass_complete_inputs(&self->follow_up, &wakeups);
     hqi_wakeups_flush(&wakeups);

@@ -4,5 +4,6 @@
 
 #include "order/point.h"
 
-/* Makes an owned point. Takes the inputs over, also on error. */
-hq_status hqi_join_create(hqi_points *inputs, hqi_point *point);
+/* Makes an owned point. Takes the inputs over, also on error. `empty_wait` is for the checker's
+ * clock. */
+hq_status hqi_join_create(hqi_points *inputs, const char *empty_wait, hqi_point *point);

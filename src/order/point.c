@@ -2,9 +2,24 @@
 
 #include <stdlib.h>
 
+void hqi_source_destroy(hqi_source *source) {
+    hqi_failure_release(source->failure);
+    hqi_moment_release(source->moment);
+    source->type->destroy(source);
+}
+
+hqi_failure *hqi_point_failure_slowly(hqi_point point) {
+    if (point.source->failure)
+        return point.source->failure;
+    return hqi_point_failure(
+        (hqi_point){HQI_OWNER(point.source, hqi_witness, source)->span, point.count});
+}
+
 void hqi_source_fail(hqi_source *source, uint64_t count, hqi_failure *failure) {
     if (!failure || source->failure)
         return;
+    if (hqi_checking())
+        hqi_failure_track(failure);
     source->failure = hqi_failure_retain(failure);
     atomic_store(&source->failed_at, count);
 }

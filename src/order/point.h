@@ -6,6 +6,7 @@
 
 #include "base/failure.h"
 #include "base/text.h"
+#include "check/strand.h"
 #include "order/frame.h"
 #include "order/progress.h"
 
@@ -65,7 +66,15 @@ struct hqi_source {
     hqi_failure *failure;        /* owned; published by failed_at */
     uint64_t ended_ns;           /* of a single count: when it completed; published by that */
     uint64_t trace_id;           /* of a single count, while tracing */
+    hqi_moment *moment;          /* owned; of a single count, while checking */
 };
+
+/* While checking, a point on a timeline is a witness, since it needs a moment of its own. Its
+ * `failed_at` is 0 with no failure, which sends a reader on to the span. */
+typedef struct hqi_witness {
+    hqi_source source;
+    hqi_source *span; /* owned */
+} hqi_witness;
 
 static inline void hqi_source_init(hqi_source *source, const hqi_source_type *type,
                                    hqi_progress *progress) {
@@ -78,11 +87,11 @@ static inline hqi_source *hqi_source_retain(hqi_source *source) {
     return source;
 }
 
+void hqi_source_destroy(hqi_source *source);
+
 HQI_ALWAYS_INLINE void hqi_source_release(hqi_source *source) {
-    if (source && hqi_refs_drop(&source->refs)) {
-        hqi_failure_release(source->failure);
-        source->type->destroy(source);
-    }
+    if (source && hqi_refs_drop(&source->refs))
+        hqi_source_destroy(source);
 }
 
 /* Drops `count` references in one go. */
@@ -119,17 +128,26 @@ static inline bool hqi_point_poll(hqi_point point) {
     return hqi_point_is_complete(point);
 }
 
+hqi_failure *hqi_point_failure_slowly(hqi_point point);
+
 /* Borrowed from the source. Final once the point is complete. */
 static inline hqi_failure *hqi_point_failure(hqi_point point) {
     if (!point.source)
         return NULL;
     /* Acquire: pairs with hqi_source_fail, which sets `failure` first. */
     const uint64_t failed_at = atomic_load_explicit(&point.source->failed_at, memory_order_acquire);
-    return HQI_UNLIKELY(failed_at <= point.count) ? point.source->failure : NULL;
+    return HQI_UNLIKELY(failed_at <= point.count) ? hqi_point_failure_slowly(point) : NULL;
+}
+
+/* Tells the checker that the user has seen the point complete. */
+static inline void hqi_point_note_seen(hqi_point point) {
+    if (hqi_checking() && point.source && point.source->moment)
+        hqi_host_saw(point.source->moment, hqi_running_strand());
 }
 
 /* The status of a complete point, as the user is to get it. */
 static inline hq_status hqi_point_status(hqi_point point) {
+    hqi_point_note_seen(point);
     hqi_failure *failure = hqi_point_failure(point);
     return failure ? hqi_failure_deliver(failure) : HQ_OK;
 }

@@ -18,6 +18,8 @@ hqi_point hqi_promise_start(hq_promise *promise, const hqi_source_type *type) {
     promise->made_ns = hqi_coarse_ns();
     if (hqi_tracing())
         promise->source.trace_id = hqi_trace_new_id();
+    if (hqi_checking())
+        promise->source.moment = hqi_moment_create();
     return hqi_point_retain((hqi_point){&promise->source, 1});
 }
 
@@ -56,18 +58,22 @@ void hq_promise_complete(hq_promise *promise, int code) {
         hqi_source_fail(&promise->source, 1, failure);
         hqi_failure_release(failure);
     }
+    if (promise->source.moment)
+        hqi_host_publish(promise->source.moment, hqi_running_strand());
     hqi_wakeups wakeups = {0};
     hqi_promise_finish(promise, code ? "promise (failed)" : "promise", &wakeups);
     hqi_wakeups_flush(&wakeups);
 }
 
-hqi_point hqi_failed_point(hqi_failure *failure) {
+hqi_point hqi_complete_point(hqi_failure *failure, const hqi_moment *moment) {
     hqi_point point = {0};
     hq_promise *promise = hqi_promise_create(&point);
     if (promise) {
         hqi_wakeups none = {0}; /* nobody can be waiting yet */
         hqi_source_fail(&promise->source, 1, failure);
-        hqi_promise_finish(promise, "failure of a released queue", &none);
+        hqi_moment_join(promise->source.moment, moment);
+        hqi_promise_finish(promise, failure ? "failure of a released queue" : "released queues",
+                           &none);
     }
     return point;
 }

@@ -17,5 +17,5 @@ hqi_point hqi_promise_start(hq_promise *promise, const hqi_source_type *type);
 void hqi_promise_finish(hq_promise *promise, const char *kind, hqi_wakeups *wakeups);
 void hqi_promise_destroy(hqi_source *source);
 
-/* Makes an owned point that is complete, with that failure. No source without memory. */
-hqi_point hqi_failed_point(hqi_failure *failure);
+/* Makes an owned point that is complete. Either argument may be NULL. No source without memory. */
+hqi_point hqi_complete_point(hqi_failure *failure, const hqi_moment *moment);

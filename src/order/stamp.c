@@ -69,6 +69,7 @@ static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
 
 void hqi_stamp_append(hqi_timeline *timeline, hqi_source *source) {
     static const hqi_op_type type = {sizeof(stamp_op), HQI_OP_LIGHT, NULL, step, 0};
+    hqi_timeline_date(timeline, source);
     ((stamp_op *)hqi_timeline_slot(timeline))->stamp = hqi_source_retain(source);
     hqi_timeline_append(timeline, &type, sizeof(stamp_op));
 }

@@ -14,10 +14,6 @@ typedef struct {
 
 _Static_assert(sizeof(recover_op) == HQI_RECOVER_SIZE, "the header states this size");
 
-static hqi_timeline *timeline_of(const hqi_source *span) {
-    return HQI_OWNER(span->progress, hqi_timeline, progress);
-}
-
 hqi_label hqi_timeline_label(hqi_timeline *timeline) {
     hqi_lock_take(&timeline->activity_lock);
     const hqi_label name = timeline->name ? hqi_quote(timeline->name)
@@ -33,6 +29,8 @@ void hqi_timeline_rename(hqi_timeline *timeline, char *name) {
     timeline->name = name;
     hqi_lock_give(&timeline->activity_lock);
     free(old);
+    if (timeline->strand)
+        hqi_strand_rename(timeline->strand, hqi_timeline_label(timeline));
 }
 
 void hqi_timeline_show_task(hqi_timeline *timeline, const char *name) {
@@ -70,7 +68,7 @@ void hqi_timeline_fail_with(hqi_timeline *timeline, hq_status status, int code, 
 }
 
 static void explain(hqi_point point, hqi_cause *cause) {
-    hqi_timeline *timeline = timeline_of(point.source);
+    hqi_timeline *timeline = hqi_span_timeline(point.source);
     cause->subject = hqi_timeline_label(timeline);
     hqi_lock_take(&timeline->lock);
     cause->backlog = timeline->given - hqi_progress_done(&timeline->progress);
@@ -123,12 +121,12 @@ void hqi_timeline_drop_claim(hqi_timeline *timeline, hqi_turn *turn) {
 }
 
 static bool point_needs_this_thread(hqi_point point) {
-    return hqi_timeline_needs_this_thread(timeline_of(point.source), point.count);
+    return hqi_timeline_needs_this_thread(hqi_span_timeline(point.source), point.count);
 }
 
 /* A parked timeline passes the haste on. So does one that parks later: see hqi_timeline_park. */
 static hqi_point hurry(hqi_point point, hqi_haste haste) {
-    hqi_timeline *timeline = timeline_of(point.source);
+    hqi_timeline *timeline = hqi_span_timeline(point.source);
     if (!(haste & HQI_HASTE_RUN_FIRST))
         return (hqi_point){0};
     hqi_lock_take(&timeline->activity_lock);
@@ -143,7 +141,7 @@ static hqi_point hurry(hqi_point point, hqi_haste haste) {
 }
 
 static void destroy_span(hqi_source *span) {
-    hqi_timeline *timeline = timeline_of(span);
+    hqi_timeline *timeline = hqi_span_timeline(span);
     if (span == &timeline->first_span) {
         free(timeline->name);
         timeline->type->destroy(timeline);
@@ -158,6 +156,41 @@ static const hqi_source_type span_type = {.kind = HQI_SOURCE_SPAN,
                                           .explain = explain,
                                           .needs_this_thread = point_needs_this_thread,
                                           .hurry = hurry};
+
+static void destroy_witness(hqi_source *source) {
+    hqi_witness *witness = HQI_OWNER(source, hqi_witness, source);
+    hqi_source_release(witness->span);
+    free(witness);
+}
+
+/* Under the writers' lock, where its span has another owner and so no failure is freed. */
+static void replace_witness(hqi_timeline *timeline, hqi_source *witness) {
+    hqi_source_release(timeline->witness);
+    timeline->witness = witness;
+}
+
+hqi_point hqi_timeline_witness(hqi_timeline *timeline) {
+    static const hqi_source_type type = {.kind = HQI_SOURCE_SPAN,
+                                         .destroy = destroy_witness,
+                                         .explain = explain,
+                                         .needs_this_thread = point_needs_this_thread,
+                                         .hurry = hurry};
+    hqi_witness *witness = hqi_check_malloc(sizeof *witness);
+    if (!witness)
+        return hqi_timeline_now(timeline);
+    hqi_source_init(&witness->source, &type, &timeline->progress);
+    atomic_init(&witness->source.failed_at, 0);
+    witness->span = hqi_source_retain(timeline->given_span);
+    hqi_timeline_date(timeline, &witness->source);
+    replace_witness(timeline, &witness->source);
+    return (hqi_point){&witness->source, timeline->given};
+}
+
+void hqi_timeline_end_checking(hqi_timeline *timeline) {
+    replace_witness(timeline, NULL);
+    if (timeline->strand)
+        hqi_strand_destroy(timeline->strand);
+}
 
 void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type,
                        hqi_timeline_traits traits, hqi_job_fn run, bool urgent) {
@@ -211,6 +244,7 @@ static hqi_step step_recover(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
 void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span) {
     static const hqi_op_type type = {sizeof(recover_op), HQI_OP_LIGHT, NULL, step_recover, 0};
     recover_op *op = (recover_op *)hqi_timeline_slot(timeline);
+    replace_witness(timeline, NULL);
     op->ended = timeline->given_span;
     op->begun = timeline->given_span = span;
     hqi_timeline_append(timeline, &type, sizeof *op);

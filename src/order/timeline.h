@@ -71,7 +71,6 @@ struct hqi_timeline {
      * count ends the writers' cache line, and the part that others read begins the next. */
     hqi_source first_span;
     const hqi_timeline_type *type;
-    uint32_t track; /* while tracing */
 
     /* The owner's. */
     _Alignas(HQI_CACHE_LINE) hqi_op_reader reader;
@@ -102,6 +101,10 @@ struct hqi_timeline {
     uint64_t parked_ns; /* the owner's, while tracing */
     hqi_signal_mask blocked_signals; /* of its tasks, if its home is the I/O crew */
 
+    uint32_t track;      /* while tracing */
+    hqi_strand *strand;  /* owned; while checking */
+    hqi_source *witness; /* owned, under the writers' lock: the latest, so that it can be lent */
+
     hqi_list claims;            /* under the writers' lock: the turns with a thread_id */
     const char *default_prefix; /* the default name is PREFIX/qSERIAL */
     uint64_t serial;
@@ -111,6 +114,11 @@ struct hqi_timeline {
 
 _Static_assert(offsetof(hqi_timeline, first_span.type) == HQI_CACHE_LINE || sizeof(size_t) < 8,
                "see first_span");
+
+/* For a span, stamp or witness. */
+static inline hqi_timeline *hqi_span_timeline(const hqi_source *span) {
+    return HQI_OWNER(span->progress, hqi_timeline, progress);
+}
 
 /* On memory that is zeroed up to the store, which comes last. Starts with one handle. */
 void hqi_timeline_init(hqi_timeline *timeline, const hqi_timeline_type *type,
@@ -152,12 +160,20 @@ static inline hqi_point hqi_timeline_now(const hqi_timeline *timeline) {
     return (hqi_point){timeline->given_span, timeline->given};
 }
 
-/* The same, for a point that will be waited for. */
+hqi_point hqi_timeline_witness(hqi_timeline *timeline);
+
+/* The same, for a point that will be waited for. It is lent until the next call. */
 static inline hqi_point hqi_timeline_record(hqi_timeline *timeline) {
     if (HQI_UNLIKELY(timeline->last_wait == (uint32_t)timeline->given) && timeline->given > 0 &&
         !atomic_load(&timeline->records_waits))
         atomic_store(&timeline->records_waits, true);
-    return hqi_timeline_now(timeline);
+    return hqi_checking() ? hqi_timeline_witness(timeline) : hqi_timeline_now(timeline);
+}
+
+/* For a source that is about to be appended: gives it its moment. */
+static inline void hqi_timeline_date(const hqi_timeline *timeline, hqi_source *source) {
+    if (hqi_checking() && timeline->strand)
+        source->moment = hqi_strand_record(timeline->strand, timeline->given);
 }
 
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */
@@ -191,6 +207,9 @@ bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
 
 /* Takes the job out of the awaited lane once all that tasks sync has been passed. */
 void hqi_timeline_review_haste(hqi_timeline *timeline);
+
+/* Once it has retired, and no device-wide call can find it. */
+void hqi_timeline_end_checking(hqi_timeline *timeline);
 
 /* --- Anyone with a reference --- */
 

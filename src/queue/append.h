@@ -44,6 +44,11 @@ bool hqi_queue_lacks_sleeping_mark(const hq_queue *queue, hqi_native_kind kind);
 
 /* --- Appending --- */
 
+typedef struct hqi_point_op {
+    hqi_op op;
+    hqi_point point; /* owned */
+} hqi_point_op;
+
 /* Borrowed. With `trace_id` or `traced` the mark shows in the trace, and must be a timing one. */
 hqi_mark *hqi_queue_append_mark(hq_queue *queue, hqi_native_kind kind, uint64_t trace_id,
                                 const char *traced);
@@ -64,18 +69,20 @@ static inline bool hqi_queue_needs_drain(const hq_queue *queue) {
 /* Holds the next operation back until the stream's work has ended. */
 void hqi_queue_append_drain(hq_queue *queue);
 
-/* Whether a wait for `point` would change nothing. */
-bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point);
+enum { HQI_WAIT_SIZE = sizeof(hqi_point_op) }; /* of a drain too */
 
-/* Holds later operations back until `point`, which it retains, is complete. */
-void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_haste haste);
-
-enum { HQI_WAIT_SIZE = HQI_OP_SIZE(sizeof(hqi_point)) }; /* of a drain too */
+/* Retains the point. */
+static inline void hqi_queue_append_point(hq_queue *queue, const hqi_op_type *type,
+                                          hqi_point point) {
+    ((hqi_point_op *)hqi_timeline_slot(&queue->timeline))->point = hqi_point_retain(point);
+    hqi_timeline_append(&queue->timeline, type, sizeof(hqi_point_op));
+    queue->timeline.last_wait = (uint32_t)queue->timeline.given;
+}
 
 /* After the last handle. True if it has appended a last mark. */
 bool hqi_queue_close(hq_queue *queue);
 
-/* Needs no lock, once the queue has left its device. */
+/* With no lock held, once the queue has left its device. */
 void hqi_queue_drop_marks(hq_queue *queue);
 
 /* --- Unlocking --- */
@@ -95,6 +102,13 @@ void hqi_duty_drive(const hqi_duty *duty);
 
 /* Blocks until nothing is held back on a shared queue, unless it would wait for itself. */
 void hqi_duty_stay(const hqi_duty *duty);
+
+/* The first two, for a call that must not wait. */
+static inline void hqi_queue_unlock_and_drive(hq_queue *queue) {
+    const hqi_duty duty = hqi_queue_unlock(queue);
+    hqi_duty_drive(&duty);
+    hqi_point_release(duty.issued);
+}
 
 /* All three. */
 static inline void hqi_queue_unlock_and_issue(hq_queue *queue) {

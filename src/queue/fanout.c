@@ -3,7 +3,6 @@
 #include "base/deadline.h"
 #include "order/join.h"
 #include "order/promise.h"
-#include "queue/append.h"
 #include "queue/orphans.h"
 
 #include <hq/device.h>
@@ -23,9 +22,20 @@ typedef struct {
     hq_device *device;
     member *members;
     size_t count;
-    hqi_point leftover; /* owned; stands for the failures of queues that are released and spent */
-    uint64_t grace_ns;  /* in a poll: how long the record on a shared stream may take */
+    hqi_point leftover;   /* owned; stands for the queues that are released and spent */
+    hqi_moment *departed; /* owned; theirs, while checking */
+    uint64_t grace_ns;    /* in a poll: how long the record on a shared stream may take */
 } roster;
+
+/* With all locked. */
+static void find_departed(roster *all) {
+    for (size_t i = 0; i < all->count; i++) {
+        const hqi_timeline *timeline = &all->members[i].queue->timeline;
+        if (all->members[i].spent && timeline->strand)
+            hqi_strand_depart(timeline->strand, &all->device->departed);
+    }
+    all->departed = hqi_departed_now(&all->device->departed);
+}
 
 static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awaited, roster *all) {
     *all = (roster){.device = device};
@@ -34,10 +44,8 @@ static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awa
     HQI_TRY(hqi_shared_vet_device(device, kind, awaited, &grace_ns));
     all->grace_ns = grace_ns;
     hqi_lock_take(&device->queues_lock);
-    if (device->queue_count == 0)
-        return HQ_OK;
-    all->members = malloc(device->queue_count * sizeof *all->members);
-    if (!all->members) {
+    if (device->queue_count > 0 &&
+        !(all->members = malloc(device->queue_count * sizeof *all->members))) {
         hqi_lock_give(&device->queues_lock);
         return HQI_OUT_OF_MEMORY("a list of the device's queues");
     }
@@ -52,6 +60,8 @@ static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awa
                                               .shared = atomic_load(&queue->shared),
                                               .spent = spent};
     }
+    if (hqi_checking())
+        find_departed(all);
     return HQ_OK;
 }
 
@@ -73,6 +83,7 @@ static void dismiss(roster *all) {
     for (size_t i = 0; i < all->count; i++)
         hqi_point_release(all->members[i].tail);
     hqi_point_release(all->leftover);
+    hqi_moment_release(all->departed);
     free(all->members);
 }
 
@@ -84,8 +95,10 @@ static hq_status find_leftover(roster *all) {
         hqi_failure *own = m->spent ? hqi_point_failure(hqi_queue_known_tail(m->queue)) : NULL;
         failure = hqi_orphan_is_unpassed(m->queue, own) ? own : NULL;
     }
-    all->leftover = failure ? hqi_failed_point(failure) : (hqi_point){0};
-    return failure && !all->leftover.source ? HQI_OUT_OF_MEMORY("a recording") : HQ_OK;
+    if (!failure && !all->departed)
+        return HQ_OK;
+    all->leftover = hqi_complete_point(failure, all->departed);
+    return all->leftover.source ? HQ_OK : HQI_OUT_OF_MEMORY("a recording");
 }
 
 static bool takes_waits(const member *m) {
@@ -99,20 +112,22 @@ static hq_status reserve(const member *m, size_t waits, unsigned marks) {
     return hqi_queue_reserve(m->queue, waits, waits * HQI_WAIT_SIZE, m->queue->stream ? marks : 0);
 }
 
-static void append_wait(const member *m, hqi_point point, hqi_haste haste) {
+static void append_wait(const member *m, hqi_point point, hqi_wait_kind kind) {
     if (takes_waits(m) && !hqi_queue_can_drop_wait(m->queue, point))
-        hqi_queue_append_wait(m->queue, point, haste);
+        hqi_queue_append_wait(m->queue, point, kind);
 }
 
-hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_haste haste) {
+hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_wait_kind kind) {
     HQI_TRY(hqi_threads_ready());
     roster all;
     HQI_TRY(lock_all(device, HQI_FANOUT_WAIT, point, &all));
     hq_status status = HQ_OK;
     for (size_t i = 0; i < all.count && status == HQ_OK; i++)
         status = reserve(&all.members[i], 1, 0);
-    for (size_t i = 0; i < all.count && status == HQ_OK; i++)
-        append_wait(&all.members[i], point, haste);
+    for (size_t i = 0; i < all.count && status == HQ_OK; i++) {
+        append_wait(&all.members[i], point, kind);
+        hqi_queue_note_empty_wait(all.members[i].queue, point);
+    }
     unlock_all(&all, status == HQ_OK);
     dismiss(&all);
     return status;
@@ -131,19 +146,19 @@ static hq_status append_barrier(roster *all) {
     for (size_t i = 0; i < all->count; i++)
         HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? hub_waits : 1, 1));
     hqi_orphans_note_barrier(all->device);
-    append_wait(hub, all->leftover, HQI_HASTE_NONE);
+    append_wait(hub, all->leftover, HQI_WAIT_PLAIN);
     /* Latest first: queues tend to end in the order of their creation, so the hub wakes once. */
     for (size_t i = all->count; i-- > 0;) {
         const member *m = &all->members[i];
         if (m->released)
             m->queue->failure_passed_on = true;
         if (m != hub && !m->spent)
-            append_wait(hub, hqi_queue_tail(m->queue, HQI_NATIVE_PLAIN), HQI_HASTE_NONE);
+            append_wait(hub, hqi_queue_tail(m->queue, HQI_NATIVE_PLAIN), HQI_WAIT_PLAIN);
     }
     const hqi_point passed = hqi_queue_tail(hub->queue, HQI_NATIVE_PLAIN);
     for (size_t i = 0; i < all->count; i++) {
         if (&all->members[i] != hub)
-            append_wait(&all->members[i], passed, HQI_HASTE_NONE);
+            append_wait(&all->members[i], passed, HQI_WAIT_PLAIN);
     }
     return HQ_OK;
 }
@@ -189,7 +204,7 @@ static hq_status join_tails(const roster *all, hqi_point *point) {
         if (!all->members[i].spent)
             inputs.items[inputs.count++] = hqi_point_retain(all->members[i].tail);
     }
-    return hqi_join_create(&inputs, point);
+    return hqi_join_create(&inputs, NULL, point);
 }
 
 hq_status hqi_device_join(hq_device *device, hqi_point *point) {
@@ -230,6 +245,10 @@ static hq_status await_tails(const roster *all, hqi_sync *sync) {
     HQI_TRY(await_together(all, sync));
     for (size_t i = all->count; i-- > 0;)
         HQI_TRY(hqi_sync_point(sync, all->members[i].tail));
+    for (size_t i = 0; i < all->count; i++)
+        hqi_point_note_seen(all->members[i].tail);
+    if (all->departed)
+        hqi_host_saw(all->departed, hqi_running_strand());
     return HQ_OK;
 }
 

@@ -4,9 +4,10 @@
 
 #include "dev/device.h"
 #include "queue/sync.h"
+#include "queue/wait.h"
 
 /* Makes all the device's queues wait, or none. */
-hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_haste haste);
+hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_wait_kind kind);
 
 /* Makes an owned point at which all work given to the device so far has ended. */
 hq_status hqi_device_join(hq_device *device, hqi_point *point);

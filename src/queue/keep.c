@@ -1,5 +1,5 @@
 /* Keeping a buffer for work that has not declared it. */
-#include "memory/buffer.h"
+#include "memory/booking.h"
 #include "queue/append.h"
 
 typedef struct {
@@ -14,28 +14,41 @@ static hqi_step step_keep(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeu
     return HQI_STEP_DONE;
 }
 
+/* Under the writers' lock, with no device work to outlive. */
+static hq_status keep_by_reference(hq_queue *queue, hq_buffer *buffer) {
+    static const hqi_op_type light = {sizeof(keep_op), HQI_OP_LIGHT, NULL, step_keep, 0};
+    /* Any thread may take a light step, even one that must run none of the user's code. */
+    static const hqi_op_type with_user_code = {sizeof(keep_op), HQI_OP_HOST,
+                                               "has released an adopted buffer", step_keep, 0};
+    HQI_TRY(hqi_queue_reserve(queue, 1, sizeof(keep_op), 0));
+    ((keep_op *)hqi_timeline_slot(&queue->timeline))->buffer = hq_buffer_retain(buffer);
+    hqi_timeline_append(&queue->timeline, buffer->release ? &with_user_code : &light,
+                        sizeof(keep_op));
+    return HQ_OK;
+}
+
+/* Under the writers' lock. Several in a row share one mark. */
+static hq_status keep_by_lease(hq_queue *queue, hqi_booking *booking) {
+    const bool marks = hqi_queue_needs_mark(queue);
+    HQI_TRY(hqi_queue_reserve(queue, 0, 0, marks));
+    HQI_TRY(hqi_booking_lock(booking));
+    hqi_booking_commit(booking, hqi_queue_tail(queue, HQI_NATIVE_PLAIN));
+    queue->last_mark_unused |= marks;
+    return HQ_OK;
+}
+
 hq_status hq_queue_keep(hq_queue *queue, hq_buffer *buffer) {
-    static const hqi_op_type type = {sizeof(keep_op), HQI_OP_LIGHT, NULL, step_keep, 0};
     HQI_REQUIRE(queue);
     HQI_REQUIRE(buffer);
+    hqi_booking booking;
+    HQI_TRY(hqi_booking_open(&booking, &queue->timeline, &(hqi_use){.buffer = buffer}, 1, true));
     HQI_TRY(hqi_queue_lock(queue));
-    const bool on_stream = hqi_queue_needs_drain(queue);
-    const hq_status status = hqi_queue_reserve(queue, !on_stream, sizeof(keep_op), on_stream);
-    hqi_mark *mark = NULL;
-    if (status == HQ_OK && on_stream) {
-        mark = hqi_queue_append_mark(queue, HQI_NATIVE_PLAIN, 0, NULL);
-        hqi_source_retain(&mark->source);
-        queue->last_mark_unused = true;
-    } else if (status == HQ_OK) {
-        ((keep_op *)hqi_timeline_slot(&queue->timeline))->buffer = hq_buffer_retain(buffer);
-        hqi_timeline_append(&queue->timeline, &type, sizeof(keep_op));
-    }
-    const hqi_duty duty = hqi_queue_unlock(queue);
-    if (mark) {
-        hqi_buffer_use(buffer, mark, 0);
-        hqi_source_release(&mark->source);
-    }
-    hqi_duty_drive(&duty);
-    hqi_duty_stay(&duty);
+    hq_status status = HQ_OK;
+    if (!hqi_buffer_is_temporary(buffer) && !hqi_queue_needs_drain(queue))
+        status = keep_by_reference(queue, buffer);
+    else if (booking.count > 0)
+        status = keep_by_lease(queue, &booking);
+    hqi_queue_unlock_and_issue(queue);
+    hqi_booking_close(&booking);
     return status;
 }

@@ -26,7 +26,10 @@ static void release_stream(hq_queue *queue) {
 /* All work has ended. */
 static void leave_device(hq_queue *queue) {
     hqi_source *span = hqi_source_retain(queue->timeline.given_span);
+    if (queue->timeline.strand)
+        hqi_strand_depart(queue->timeline.strand, &queue->device->departed);
     hqi_queue_leave_device(queue, hqi_point_failure(hqi_queue_known_tail(queue)));
+    hqi_timeline_end_checking(&queue->timeline);
     release_stream(queue);
     hqi_source_release(span);
 }
@@ -67,6 +70,7 @@ static bool finish(hqi_timeline *timeline) {
 static void destroy(hqi_timeline *timeline) {
     hq_queue *queue = hqi_queue_of(timeline);
     hqi_team_release(atomic_load(&queue->team));
+    free(queue->awaited);
     free(queue->allocation);
 }
 
@@ -99,6 +103,8 @@ static void join_device(hq_queue *queue) {
     queue->timeline.serial = device->queues_created++;
     if (hqi_tracing())
         start_tracing(queue);
+    if (hqi_checking())
+        queue->timeline.strand = hqi_strand_create(hqi_timeline_label(&queue->timeline));
     hqi_list_append(&device->queues, &queue->timeline.link);
     device->queue_count++;
     hqi_lock_give(&device->queues_lock);
@@ -124,12 +130,13 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
     queue->device = device;
     queue->blocking = flags & HQ_QUEUE_BLOCKING;
     atomic_init(&queue->shared, origin == HQI_STREAM_WRAPPED);
-    queue->plain = device->is_cpu && !queue->blocking;
+    const bool lingers = device->is_cpu && !queue->blocking;
+    queue->plain = lingers && !hqi_checking();
     const hqi_timeline_traits traits = {.home =
                                             flags & HQ_QUEUE_IO ? HQI_VENUE_IO : HQI_VENUE_WORKERS,
                                         .keeps_seat = flags & HQ_QUEUE_COMPUTE,
                                         .has_stream = !device->is_cpu,
-                                        .lingers = queue->plain};
+                                        .lingers = lingers};
     hqi_timeline_init(&queue->timeline, &type, traits, hqi_timeline_run_job,
                       flags & HQ_QUEUE_HIGH_PRIORITY);
 

@@ -2,19 +2,19 @@
 
 #include "base/deadline.h"
 #include "base/settings.h"
-#include "queue/append.h"
 #include "queue/sync.h"
 #include "queue/team.h"
 
 #include <hq/native.h>
 
-hq_status hqi_queue_wait(hq_queue *queue, hqi_point point, hqi_haste haste) {
+hq_status hqi_queue_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind) {
     HQI_TRY(hqi_queue_admit(queue, point));
     hqi_lock_take(&queue->timeline.lock);
     const bool needed = !hqi_queue_can_drop_wait(queue, point);
     const hq_status status = needed ? hqi_queue_reserve(queue, 1, HQI_WAIT_SIZE, 0) : HQ_OK;
     if (needed && status == HQ_OK)
-        hqi_queue_append_wait(queue, point, haste);
+        hqi_queue_append_wait(queue, point, kind);
+    hqi_queue_note_empty_wait(queue, point);
     hqi_queue_unlock_and_issue(queue);
     return status;
 }
@@ -27,9 +27,7 @@ static hq_status take_tail(hq_queue *queue, hqi_native_kind kind, hqi_point *tai
     const hq_status status = hqi_queue_reserve_tail(queue, kind);
     if (status == HQ_OK)
         *tail = hqi_point_retain(hqi_queue_tail(queue, kind));
-    const hqi_duty duty = hqi_queue_unlock(queue);
-    hqi_duty_drive(&duty);
-    hqi_point_release(duty.issued);
+    hqi_queue_unlock_and_drive(queue);
     return status;
 }
 
@@ -67,7 +65,7 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
     }
     if (queue->stream)
         HQI_TRY(hqi_shared_check(queue));
-    else if (is_idle_and_healthy(&queue->timeline))
+    else if (!hqi_checking() && is_idle_and_healthy(&queue->timeline))
         return HQ_OK;
     hqi_point tail = {0};
     HQI_TRY(take_tail(queue, hqi_sync_native_kind(&sync), &tail));

@@ -2,10 +2,6 @@
 
 #include "diagnostics/skips.h"
 
-hqi_label hqi_work_label(const char *kind, const char *name) {
-    return name ? hqi_format("%s %s", kind, hqi_quote(name).text) : hqi_format("a %s", kind);
-}
-
 /* Cold, so that its labels stay out of the stack frame of every step. */
 __attribute__((cold, noinline)) static void note_skip(hq_queue *queue, const char *kind,
                                                       const char *name) {

@@ -32,7 +32,7 @@ struct hq_queue {
     hqi_stream *stream;       /* owned; NULL on a CPU device */
     _Atomic(hqi_team *) team; /* owned; set by its first parallel loop */
     bool blocking;
-    bool plain; /* neither blocking nor with a stream: work is just dispatched */
+    bool plain; /* not blocking, not checked and with no stream: work is just dispatched */
 
     /* Under the writers' lock. */
     atomic_bool shared; /* also read before the lock is taken */
@@ -40,6 +40,7 @@ struct hq_queue {
     bool closed;
     bool last_mark_unused;
     unsigned spare_count;
+    hqi_awaited *awaited;    /* owned; made by its first allocation that misses the cache */
     hqi_mark *spare_marks;   /* owned; made ahead, so that appending one cannot fail */
     hqi_mark *last_mark;     /* owned */
     hqi_mark *dropped_marks; /* owned; released after unlocking, as that may call the vendor */
@@ -78,9 +79,6 @@ static inline void hqi_queue_fail(hq_queue *queue, hq_status status, const char 
         hqi_timeline_fail_with(&queue->timeline, status, hq_last_error_code(),
                                hqi_format("%s failed", what).text, hq_last_error());
 }
-
-/* For messages: `KIND "NAME"`, or without a name `a KIND`. */
-hqi_label hqi_work_label(const char *kind, const char *name);
 
 /* For a step: these bracket work on the host. */
 static inline uint64_t hqi_queue_trace_start(void) {

@@ -1,7 +1,7 @@
 /* Giving a queue one piece of work: begin, write the operation at the timeline's slot, commit. */
 #pragma once
 
-#include "memory/buffer.h"
+#include "memory/booking.h"
 #include "order/signal.h"
 #include "queue/queue.h"
 #include "thread/venues.h"
@@ -10,7 +10,8 @@
 typedef struct hqi_work {
     const hqi_op_type *type;
     size_t size;
-    const char *name; /* for errors and traces */
+    const char *name;      /* for errors and traces; a constant, such as "copy" */
+    const char *user_name; /* may be NULL */
     const hqi_use *uses;
     size_t use_count;
     hqi_turn *turn; /* hands it to another thread, even on a blocking queue */
@@ -19,12 +20,13 @@ typedef struct hqi_work {
 /* Lives from begin to commit, and needs no initialising. */
 typedef struct hqi_submission {
     hqi_work work;
+    hqi_booking booking;
     bool waits_for_turn;
     hqi_turn turn;
     hqi_signal signal;
 } hqi_submission;
 
-/* These two serve any queue. On success, begin leaves it locked. */
+/* These two serve any queue. On success, begin leaves it and the booked buffers locked. */
 hq_status hqi_submit_begin(hq_queue *queue, hqi_submission *submission, hqi_work work);
 hq_status hqi_submit_commit(hq_queue *queue, hqi_submission *submission);
 

@@ -57,14 +57,6 @@ hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point) {
                      sync->call, cause.subject.text);
 }
 
-/* If it is, the hang report shows what the sync waits for without hearing of the sync. */
-static bool is_on_a_queue(hqi_point point) {
-    const hqi_mark *mark = hqi_mark_of(point);
-    const hqi_source_kind kind = point.source->type->kind;
-    return mark ? mark->position.source != NULL
-                : kind == HQI_SOURCE_SPAN || kind == HQI_SOURCE_STAMP;
-}
-
 static bool is_hidden_by_capture(hqi_point point) {
     hqi_mark *mark = hqi_mark_of(point);
     return mark && atomic_load(&mark->stream->shared) && !hqi_point_is_complete(point) &&
@@ -107,7 +99,8 @@ static hq_status await(hqi_sync *sync, const hqi_point *points, size_t count, si
     const uint64_t deadline = hqi_sync_deadline(sync);
     show_awaited(points[own]);
     hqi_bystander bystander;
-    const bool listed = !is_on_a_queue(points[own]);
+    /* For a point on a queue, the hang report shows the cause without hearing of the sync. */
+    const bool listed = !hqi_point_position(points[own]).source;
     if (listed)
         hqi_bystander_list(&bystander, sync->call, points[own]);
     hq_status status = hqi_await_any(points, count, mode, hqi_min(deadline, sync->alarm), index);

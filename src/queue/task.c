@@ -1,4 +1,4 @@
-/* The user's code on a queue: host tasks and launch functions. */
+/* Host tasks. */
 #include "queue/task.h"
 
 #include "queue/submit.h"
@@ -20,42 +20,18 @@ typedef struct {
     const char *name;
 } task_op;
 
-/* These two are followed by the copied arguments. */
+/* Is followed by the copied arguments. */
 typedef struct {
     hqi_sized_op op;
     hq_task task;
 } copying_task_op;
 
-typedef struct {
-    hqi_sized_op op;
-    hq_launch_fn launch;
-    void *args;
-} launch_op;
-
 static const char running_task[] = "has run a task";
-
-/* Cold, so that its labels stay out of every task's stack frame. */
-__attribute__((cold, noinline)) static void fail_with_code(hq_queue *queue, const char *kind,
-                                                           const char *name, int code) {
-    if (hqi_forked())
-        return;
-    hqi_failure *failure = hqi_user_failure(&queue->timeline, kind, name, code);
-    hqi_timeline_fail(&queue->timeline, failure);
-    hqi_failure_release(failure);
-}
 
 static void call(hq_queue *queue, hq_task_fn run, void *arg, const char *name) {
     const int code = run(arg);
     if (code != 0)
-        fail_with_code(queue, "task", name, code);
-}
-
-/* False, with the queue failed, if its device cannot be made current. */
-static bool enter_device(hq_queue *queue, hqi_scope *scope) {
-    const hq_status status = hqi_scope_enter(scope, queue->device, &queue->stream->site);
-    if (status != HQ_OK)
-        hqi_queue_fail(queue, status, "making the device current");
-    return status == HQ_OK;
+        hqi_user_fail(queue, "task", name, code);
 }
 
 static void call_with_extras(hq_queue *queue, const hq_task *task) {
@@ -63,7 +39,7 @@ static void call_with_extras(hq_queue *queue, const hq_task *task) {
     hqi_scope scope;
     if (!queue->stream) {
         call(queue, task->run, task->arg, task->name);
-    } else if (enter_device(queue, &scope)) {
+    } else if (hqi_queue_enter_device(queue, &scope)) {
         call(queue, task->run, task->arg, task->name);
         hqi_scope_leave(&scope);
     }
@@ -72,15 +48,11 @@ static void call_with_extras(hq_queue *queue, const hq_task *task) {
 
 void hqi_task_run(hq_queue *queue, const hq_task *task) {
     if (!hqi_queue_skips(queue, "task", task->name)) {
-        if (task->name)
-            hqi_timeline_show_task(&queue->timeline, task->name);
+        hqi_work_show(queue, task->name);
         call_with_extras(queue, task);
-        if (hqi_forked())
-            return;
-        if (task->name) /* before the cleanup, which may free the name */
-            hqi_timeline_show_task(&queue->timeline, NULL);
+        hqi_work_hide(queue, task->name); /* before the cleanup, which may free the name */
     }
-    if (task->cleanup && !hqi_exiting())
+    if (task->cleanup && !hqi_exiting() && !hqi_forked())
         task->cleanup(task->arg);
 }
 
@@ -108,6 +80,17 @@ static hqi_step step_copying_task(hqi_timeline *timeline, hqi_op *op, hqi_wakeup
     hqi_task_run(hqi_queue_of(timeline), &((copying_task_op *)op)->task);
     return HQI_STEP_DONE;
 }
+
+static hqi_step step_work(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    (void)wakeups;
+    const hqi_work_op *self = (hqi_work_op *)op;
+    hqi_task_run(hqi_queue_of(timeline),
+                 &(hq_task){.run = self->fn.task, .arg = self->arg, .name = self->name});
+    return hqi_work_end(self);
+}
+
+const hqi_op_type hqi_task_type = {0, HQI_OP_HOST, running_task, step_work,
+                                   offsetof(hqi_work_op, fn)};
 
 static const hqi_op_type call_type = {sizeof(call_op), HQI_OP_HOST, running_task, step_call,
                                       offsetof(call_op, run)};
@@ -142,7 +125,8 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
                                              offsetof(copying_task_op, task.run)};
     HQI_REQUIRE(queue);
     HQI_TRY(hqi_task_check(task));
-    hqi_work work = {.type = &task_type, .size = sizeof(task_op), .name = "task"};
+    hqi_work work = {
+        .type = &task_type, .size = sizeof(task_op), .name = "task", .user_name = task->name};
     if (task->arg_size) {
         work.type = &copying_type;
         work.size = sizeof(copying_task_op) + hqi_args_room(task->arg_size);
@@ -160,56 +144,5 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
         op->cleanup = task->cleanup;
         op->name = task->name;
     }
-    return hqi_submit_commit(queue, &submission);
-}
-
-static void launch(hq_queue *queue, const launch_op *op, void *stream) {
-    const int code = op->launch(stream, op->args);
-    if (code != 0)
-        fail_with_code(queue, "launch", NULL, code);
-}
-
-static hqi_step step_host_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
-    (void)wakeups;
-    hq_queue *queue = hqi_queue_of(timeline);
-    if (!hqi_queue_skips(queue, "launch", NULL)) {
-        const uint64_t started_ns = hqi_queue_trace_start();
-        launch(queue, (launch_op *)op, NULL);
-        hqi_queue_trace_end(queue, started_ns, "launch");
-    }
-    return HQI_STEP_DONE;
-}
-
-static hqi_step step_device_launch(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
-    (void)wakeups;
-    hq_queue *queue = hqi_queue_of(timeline);
-    hqi_scope scope;
-    if (!hqi_queue_skips(queue, "launch", NULL) && enter_device(queue, &scope)) {
-        hqi_stream_count_work(queue->stream);
-        launch(queue, (launch_op *)op, scope.site->stream);
-        if (scope.table->stream_flush)
-            hqi_queue_fail(queue, scope.table->stream_flush(scope.site), "a launch");
-        hqi_scope_leave(&scope);
-    }
-    return HQI_STEP_DONE;
-}
-
-hq_status hq_queue_launch(hq_queue *queue, hq_launch_fn fn, const void *args, size_t args_size) {
-    static const char activity[] = "has run a launch function";
-    static const hqi_op_type on_host = {0, HQI_OP_HOST, activity, step_host_launch,
-                                        offsetof(launch_op, launch)};
-    static const hqi_op_type on_device = {0, HQI_OP_ISSUE, activity, step_device_launch, 0};
-    HQI_REQUIRE(queue);
-    HQI_REQUIRE(fn);
-    HQI_TRY(hqi_args_check(args, args_size));
-    const hqi_work work = {.type = queue->stream ? &on_device : &on_host,
-                           .size = sizeof(launch_op) + hqi_args_room(args_size),
-                           .name = "launch"};
-    hqi_submission submission;
-    HQI_TRY(hqi_submit_begin(queue, &submission, work));
-    launch_op *op = (launch_op *)hqi_timeline_slot(&queue->timeline);
-    op->op.size = work.size;
-    op->launch = fn;
-    op->args = hqi_args_copy((char *)(op + 1), args, args_size);
     return hqi_submit_commit(queue, &submission);
 }

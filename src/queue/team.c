@@ -47,6 +47,7 @@ struct hqi_team {
     atomic_bool had_guest; /* one has come since a leader last waited in vain */
     unsigned size;
     uint64_t traced_from_ns;
+    const char *name; /* of the loop; the shares publish it */
     member members[];
 };
 
@@ -71,7 +72,7 @@ static void call(hqi_team *team, unsigned piece) {
     const int code = team->fn(team->args, hqi_piece_begin(&team->cut, piece),
                               hqi_piece_begin(&team->cut, piece + 1));
     if (HQI_UNLIKELY(code != 0) && !hqi_forked())
-        fail(team, hqi_user_failure(&team->queue->timeline, "parallel loop", NULL, code));
+        fail(team, hqi_user_failure(&team->queue->timeline, "parallel loop", team->name, code));
 }
 
 static void call_with_extras(hqi_team *team, unsigned piece) {
@@ -106,7 +107,7 @@ static void run_piece(hqi_team *team, unsigned piece) {
         return;
     }
     hqi_frame frame;
-    hqi_frame_push(&frame, &queue->timeline);
+    hqi_frame_push(&frame, &queue->timeline, queue->timeline.strand);
     if (HQI_UNLIKELY(queue->stream || hqi_tracing()))
         call_with_extras(team, piece);
     else
@@ -282,6 +283,8 @@ static void start(hqi_team *team, uint32_t loop, const hqi_range_work *work) {
         team->args = work->args;
         team->cut = cut;
     }
+    if (team->name != work->name)
+        team->name = work->name;
     set_hint(&team->shares, shares);
     set_hint(&team->helpers, helpers);
     /* Relaxed: the shares publish it. */
@@ -349,7 +352,7 @@ void hqi_team_finish(hq_queue *queue) {
         hqi_failure_release(failure);
     }
     if (hqi_tracing())
-        hqi_queue_trace_end(queue, team->traced_from_ns, "parallel loop");
+        hqi_queue_trace_end(queue, team->traced_from_ns, team->name ? team->name : "parallel loop");
 }
 
 /* --- A guest --- */

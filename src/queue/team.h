@@ -13,6 +13,7 @@ typedef struct hqi_range_work {
     void *args;
     size_t count;
     size_t grain;
+    const char *name; /* may be NULL */
 } hqi_range_work;
 
 /* Gives the queue a team unless it has one. */

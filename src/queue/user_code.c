@@ -47,3 +47,25 @@ hqi_failure *hqi_user_failure(hqi_timeline *timeline, const char *kind, const ch
                                 hqi_format("%s failed", hqi_work_label(kind, name).text).text,
                                 detail);
 }
+
+void hqi_user_fail(hq_queue *queue, const char *kind, const char *name, int code) {
+    if (hqi_forked())
+        return;
+    hqi_failure *failure = hqi_user_failure(&queue->timeline, kind, name, code);
+    hqi_timeline_fail(&queue->timeline, failure);
+    hqi_failure_release(failure);
+}
+
+bool hqi_queue_enter_device(hq_queue *queue, hqi_scope *scope) {
+    const hq_status status = hqi_scope_enter(scope, queue->device, &queue->stream->site);
+    hqi_queue_fail(queue, status, "making the device current");
+    return status == HQ_OK;
+}
+
+hqi_step hqi_work_end(const hqi_work_op *op) {
+    if (op->cleanup && !hqi_exiting() && !hqi_forked())
+        op->cleanup(op->arg);
+    for (size_t i = 0; i < op->held_count; i++)
+        hq_buffer_release(op->held[i]);
+    return HQI_STEP_DONE;
+}

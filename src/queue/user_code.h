@@ -1,7 +1,9 @@
-/* What tasks, launch functions and parallel loops share: copied arguments, and how they fail. */
+/* What tasks, launch functions and parallel loops share: copied arguments, and how they end. */
 #pragma once
 
 #include "queue/queue.h"
+
+#include <hq/buffer.h>
 
 #include <string.h>
 
@@ -21,3 +23,42 @@ static inline void *hqi_args_copy(char *room, const void *args, size_t size) {
 
 /* The owned failure of code that has just returned `code` in this thread's top frame. */
 hqi_failure *hqi_user_failure(hqi_timeline *timeline, const char *kind, const char *name, int code);
+
+/* For a step: fails the queue with that. Cold, so that its labels stay out of every task's stack
+ * frame. */
+__attribute__((cold, noinline)) void hqi_user_fail(hq_queue *queue, const char *kind,
+                                                   const char *name, int code);
+
+/* For a step. False, with the queue failed, if its device cannot be made current. */
+bool hqi_queue_enter_device(hq_queue *queue, hqi_scope *scope);
+
+/* The operation for any hq_work. Behind it lie the copies of its name and its arguments. */
+typedef struct hqi_work_op {
+    hqi_sized_op op;
+    union {
+        hq_task_fn task;
+        hq_launch_fn launch;
+        hq_range_fn range;
+    } fn;
+    void *arg;
+    void (*cleanup)(void *arg);
+    const char *name;
+    size_t count;
+    size_t grain;
+    size_t held_count;
+    hq_buffer *held[]; /* owned */
+} hqi_work_op;
+
+/* For a step: the user's code starts, and the hang report may show its name until it has ended. */
+static inline void hqi_work_show(hq_queue *queue, const char *name) {
+    if (name)
+        hqi_timeline_show_task(&queue->timeline, name);
+}
+
+static inline void hqi_work_hide(hq_queue *queue, const char *name) {
+    if (name && !hqi_forked())
+        hqi_timeline_show_task(&queue->timeline, NULL);
+}
+
+/* For a step, once the work has run or been skipped. */
+hqi_step hqi_work_end(const hqi_work_op *op);

@@ -4,6 +4,7 @@
 #include "dev/opening.h"
 #include "dev/registry.h"
 #include "event/callback.h"
+#include "memory/cache.h"
 #include "order/frame.h"
 #include "queue/fanout.h"
 #include "queue/orphans.h"
@@ -39,6 +40,16 @@ static bool serves_a_device(void) {
     return busy;
 }
 
+/* False if they were empty. */
+static bool trim_caches(void) {
+    bool any = false;
+    for (size_t i = 0; hqi_known_device(i); i++) {
+        if (!hqi_backend_is_inherited(hqi_known_device(i)->backend))
+            any |= hqi_cache_trim(hqi_known_device(i));
+    }
+    return any;
+}
+
 /* Tasks and callbacks may give more work, so it takes as many rounds as they need. The timeout is
  * for the user's work: threads that only have to end are always waited for. */
 static hq_status end_all_work(hqi_sync *sync) {
@@ -49,7 +60,8 @@ static hq_status end_all_work(hqi_sync *sync) {
             if (!hqi_backend_is_inherited(hqi_known_device(i)->backend))
                 HQI_TRY(hqi_device_drain(hqi_known_device(i), sync));
         }
-        if (!has_work() && !serves_a_device() && hqi_threads_stop() && !has_work())
+        if (!trim_caches() && !has_work() && !serves_a_device() && hqi_threads_stop() &&
+            !has_work() && !trim_caches())
             return HQ_OK;
         const bool frees_are_late =
             uv_hrtime() - started_ns > GRACE_FOR_FREES_NS && serves_a_device();
@@ -69,10 +81,11 @@ hq_status hq_shutdown(uint64_t timeout_ns) {
     HQI_TRY(end_all_work(&sync));
     for (size_t i = 0; hqi_known_device(i); i++) {
         hqi_orphans_clear(hqi_known_device(i));
-        hqi_device_trim(hqi_known_device(i));
+        hqi_device_rest(hqi_known_device(i));
     }
     hqi_backends_unload();
     hqi_chunks_trim();
     hqi_trace_flush();
+    hqi_check_print_failures();
     return HQ_OK;
 }

@@ -31,6 +31,7 @@ static void destroy(hqi_source *source) {
         hqi_event_pool_give(mark->stream->device, mark->kind, mark->native);
     hqi_point_release(mark->position);
     hqi_stream_release(mark->stream);
+    free(mark->traced);
     free(mark);
 }
 
@@ -183,6 +184,7 @@ static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
 
 void hqi_mark_append(hqi_timeline *timeline, hqi_mark *mark) {
     static const hqi_op_type type = {sizeof(mark_op), HQI_OP_ISSUE, "has issued a record", step, 0};
+    hqi_timeline_date(timeline, &mark->source);
     mark->position = (hqi_point){hqi_source_retain(timeline->given_span), timeline->given + 1};
     hqi_source_retain(&mark->source);
     ((mark_op *)hqi_timeline_slot(timeline))->mark = mark;

@@ -54,14 +54,25 @@ static void prune_waits(hqi_stream *stream) {
     stream->waits_to_prune = 2 * kept;
 }
 
-bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark) {
-    if (stream->waits.count >= FEW_WAITS + stream->waits_to_prune)
-        prune_waits(stream);
-    if (!mark->native || !hqi_points_reserve(&stream->waits, 1))
-        return false;
+/* Spares the vendor a wait that an earlier one implies. */
+static bool make_vendor_wait(hqi_stream *stream, const hqi_mark *mark) {
+    const hqi_point position = mark->position;
+    const hqi_timeline *timeline = position.source ? hqi_span_timeline(position.source) : NULL;
+    if (timeline && hqi_awaited_covers(&stream->awaited, timeline, position.count))
+        return true;
     hq_status status = HQ_OK;
     HQI_CALL(status, stream->device, stream_wait, &stream->site, mark->native);
-    if (status == HQ_OK)
-        stream->waits.items[stream->waits.count++] = hqi_point_retain(hqi_mark_point(mark));
+    if (timeline && status == HQ_OK)
+        hqi_awaited_note(&stream->awaited, timeline, position.count);
     return status == HQ_OK;
+}
+
+bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark, bool inherits) {
+    if (stream->waits.count >= FEW_WAITS + stream->waits_to_prune)
+        prune_waits(stream);
+    if (!mark->native || !hqi_points_reserve(&stream->waits, 1) || !make_vendor_wait(stream, mark))
+        return false;
+    if (inherits)
+        stream->waits.items[stream->waits.count++] = hqi_point_retain(hqi_mark_point(mark));
+    return true;
 }

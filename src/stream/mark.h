@@ -3,12 +3,6 @@
 
 #include "stream/stream.h"
 
-/* Links a mark into the tree of a buffer that must outlive it. */
-typedef struct hqi_lease {
-    struct hqi_lease *children[2];
-    hqi_mark *mark;
-} hqi_lease;
-
 struct hqi_mark {
     hqi_source source;
     hqi_stream *stream; /* owned */
@@ -19,8 +13,7 @@ struct hqi_mark {
     bool host_timed;        /* watched from its issue on, so that `ended_ns` is when it ended */
     atomic_bool issued;     /* publishes `native` and `issued_ns` */
     uint64_t issued_ns;     /* on the coarse clock */
-    const char *traced;     /* names the work since the previous mark, while tracing */
-    hqi_lease leases[2];
+    char *traced;           /* owned; names the work since the previous mark, while tracing */
     hqi_mark *next_dropped; /* under its queue's lock */
 
     /* The observer's, once the mark is found to have ended with its verdict still out. */
@@ -47,6 +40,14 @@ static inline hqi_mark *hqi_mark_of(hqi_point point) {
                : NULL;
 }
 
+/* Where on a queue's timeline the point lies. No source if it is on none. */
+static inline hqi_point hqi_point_position(hqi_point point) {
+    const hqi_source_kind kind = point.source->type->kind;
+    if (kind == HQI_SOURCE_MARK)
+        return hqi_mark_of(point)->position;
+    return kind == HQI_SOURCE_SPAN || kind == HQI_SOURCE_STAMP ? point : (hqi_point){0};
+}
+
 /* Whether the device's clock times it. It must be issued. */
 bool hqi_mark_has_device_time(const hqi_mark *mark);
 
@@ -59,5 +60,6 @@ hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block);
 /* Whether the vendor could make this stream wait for that mark. */
 bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);
 
-/* The issuer's. False if the wait has to be done on the host after all. */
-bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark);
+/* The issuer's. False if the wait has to be done on the host after all. `inherits` says whether the
+ * mark's failure is to be the stream's. */
+bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark, bool inherits);

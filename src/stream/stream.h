@@ -8,7 +8,7 @@
 #pragma once
 
 #include "dev/device.h"
-#include "order/timeline.h"
+#include "order/awaited.h"
 
 typedef struct hqi_mark hqi_mark;
 
@@ -25,6 +25,7 @@ typedef struct hqi_stream {
 
     hqi_points waits;      /* the issuer's: marks awaited natively since the last own mark */
     size_t waits_to_prune; /* the issuer's */
+    hqi_awaited awaited;   /* the issuer's: natively, at any time */
 
     /* Held while the runtime is asked, so that a fault which it reports once is not lost. */
     uv_mutex_t observer;

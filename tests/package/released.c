@@ -190,14 +190,42 @@ CALL(hq_status, hq_loop_submit, hq_loop *, hq_queue *, const hq_task *);
 /* --- 1.1 --- */
 
 VALUE(HQ_BACKEND_BLIND_IN_CAPTURE, 64);
+VALUE(HQ_BUFFER_PINNED, 2);
+VALUE(HQ_BUFFER_ORDERED, 4);
+VALUE(HQ_READ, 1);
+VALUE(HQ_WRITE, 2);
 VALUE(HQ_QUEUE_COMPUTE, 4);
 VALUE(HQ_QUEUE_IO, 8);
 
 MEMBER(hq_backend, event_create_sleeping, 224,
        hq_status (*)(const hq_backend_site *, bool, void **));
 
+MEMBER(hq_use, buffer, 0, hq_buffer *);
+MEMBER(hq_use, access, 8, unsigned);
+MEMBER(hq_use, offset, 16, size_t);
+MEMBER(hq_use, size, 24, size_t);
+MEMBER(hq_work, size, 0, size_t);
+MEMBER(hq_work, task, 8, hq_task_fn);
+MEMBER(hq_work, launch, 16, hq_launch_fn);
+MEMBER(hq_work, range, 24, hq_range_fn);
+MEMBER(hq_work, count, 32, size_t);
+MEMBER(hq_work, grain, 40, size_t);
+MEMBER(hq_work, arg, 48, void *);
+MEMBER(hq_work, arg_size, 56, size_t);
+MEMBER(hq_work, cleanup, 64, void (*)(void *));
+MEMBER(hq_work, name, 72, const char *);
+MEMBER(hq_work, uses, 80, const hq_use *);
+MEMBER(hq_work, use_count, 88, size_t);
+
 VALUE(_Generic((hq_range_fn)0, int (*)(void *, size_t, size_t) : 1, default : 0), 1);
 
+CALL(hq_status, hq_buffer_adopt, hq_device *, void *, size_t, unsigned, void (*)(void *), void *,
+     hq_buffer **);
+CALL(hq_status, hq_buffer_sync, hq_buffer *, unsigned, uint64_t);
+CALL(hq_status, hq_device_memory, hq_device *, size_t *, size_t *);
+CALL(hq_status, hq_device_trim, hq_device *);
+CALL(hq_status, hq_queue_alloc, hq_queue *, size_t, unsigned, hq_buffer **);
+CALL(hq_status, hq_queue_enqueue, hq_queue *, const hq_work *);
 CALL(hq_status, hq_queue_parallel, hq_queue *, hq_range_fn, const void *, size_t, size_t, size_t);
 CALL(int, hq_task_fail, int, const char *, ...);
 CALL(unsigned, hq_worker_count, void);

@@ -1,0 +1,197 @@
+#include "memory/cache.h"
+
+#include "memory/disposal.h"
+
+#include <hq/device.h>
+
+enum { STEPS_PER_DOUBLING = 8, MAX_CANDIDATES = 16 };
+
+static unsigned log2_of(size_t size) {
+    return 63U - (unsigned)__builtin_clzll(size);
+}
+
+size_t hqi_cache_capacity(size_t size) {
+    const size_t step = ((size_t)1 << log2_of(size)) / STEPS_PER_DOUBLING;
+    return hqi_round_up(size, step > HQI_CACHE_LINE ? step : HQI_CACHE_LINE);
+}
+
+/* A block that has no more than was asked for lies where its rounded size would. */
+static hqi_list *shelf_for(hq_device *device, size_t size) {
+    return &device->cache.shelves[log2_of(hqi_cache_capacity(size))];
+}
+
+static hq_buffer *block_at(hqi_link *link) {
+    return HQI_OWNER(link, hq_buffer, link);
+}
+
+void hqi_cache_count_in(const hq_buffer *buffer) {
+    hqi_device_cache *cache = &buffer->device->cache;
+    hqi_lock_take(&cache->lock);
+    cache->in_use += buffer->capacity;
+    hqi_lock_give(&cache->lock);
+}
+
+void hqi_cache_count_out(const hq_buffer *buffer) {
+    hqi_device_cache *cache = &buffer->device->cache;
+    hqi_lock_take(&cache->lock);
+    cache->in_use -= buffer->capacity;
+    hqi_lock_give(&cache->lock);
+}
+
+static bool fits(const hq_buffer *block, const hqi_cache_request *request) {
+    return block->memory.host == request->host && block->capacity >= request->size &&
+           block->capacity - request->size <= request->size / 4 + HQI_CACHE_LINE;
+}
+
+static bool allows_end(const hqi_timeline *timeline, hqi_point end, hqi_cache_request *request) {
+    if (timeline == request->timeline || hqi_point_is_complete(end))
+        return true;
+    const bool awaited =
+        request->awaited && hqi_awaited_covers(request->awaited, timeline, end.count);
+    request->has_others = true;
+    if (!awaited && request->awaited && !request->blocker.source && end.source->type->poll)
+        request->blocker = hqi_point_retain(end);
+    return awaited;
+}
+
+static bool allows_lease(const hqi_lease *lease, void *request) {
+    return allows_end(hqi_lease_timeline(lease), lease->end, request);
+}
+
+/* Under the cache's lock. */
+static bool is_free_for(hq_buffer *block, hqi_cache_request *request) {
+    request->has_others = false;
+    hqi_lock_take(&block->lock);
+    bool allowed = block->home == request->timeline ||
+                   (block->home_end_known && allows_end(block->home, block->home_end, request));
+    for (size_t role = 0; role < HQI_ROLES && allowed; role++)
+        allowed =
+            !block->leases[role] || !hqi_leases_visit(block->leases[role], allows_lease, request);
+    hqi_lock_give(&block->lock);
+    return allowed;
+}
+
+/* The queue's own latest blocks are warm. Of all others, the oldest are likeliest to be idle. */
+static hq_buffer *find(const hqi_list *shelf, hqi_cache_request *request) {
+    const bool own_only = !request->awaited;
+    size_t left = MAX_CANDIDATES;
+    for (hqi_link *link = own_only ? shelf->last : shelf->first; link && left > 0;
+         link = own_only ? link->previous : link->next) {
+        hq_buffer *block = block_at(link);
+        if ((own_only && block->home != request->timeline) || !fits(block, request))
+            continue;
+        if (is_free_for(block, request))
+            return block;
+        left--;
+    }
+    return NULL;
+}
+
+hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
+    hqi_device_cache *cache = &device->cache;
+    hqi_list *shelf = shelf_for(device, request->size);
+    hqi_lock_take(&cache->lock);
+    hq_buffer *block = find(shelf, request);
+    if (block) {
+        hqi_list_remove(shelf, &block->link);
+        block->state = HQI_TEMPORARY_IN_USE;
+        hqi_refs_add(&block->refs, 1);
+        cache->cached -= block->capacity;
+        cache->in_use += block->capacity;
+    }
+    hqi_lock_give(&cache->lock);
+    return block;
+}
+
+/* Under the cache's lock. */
+static void shelve(hq_buffer *block) {
+    block->state = HQI_TEMPORARY_CACHED;
+    hqi_list_append(shelf_for(block->device, block->capacity), &block->link);
+    block->device->cache.cached += block->capacity;
+}
+
+/* A pending task may retain and release a temporary that its user has released, so its count can
+ * reach 0 more than once. */
+void hqi_cache_give(hq_buffer *buffer) {
+    hqi_device_cache *cache = &buffer->device->cache;
+    buffer->find_home_end(buffer);
+    hqi_lock_take(&cache->lock);
+    if (buffer->state == HQI_TEMPORARY_IN_USE && atomic_load(&buffer->refs) == 0) {
+        cache->in_use -= buffer->capacity;
+        shelve(buffer);
+    }
+    hqi_lock_give(&cache->lock);
+}
+
+void hqi_cache_dispose(hq_buffer *buffer) {
+    hqi_lock_take(&buffer->device->cache.lock);
+    buffer->state = HQI_TEMPORARY_DISPOSED;
+    hqi_lock_give(&buffer->device->cache.lock);
+    hqi_buffer_dispose(buffer);
+}
+
+static bool knows_home_end(hq_buffer *block) {
+    hqi_lock_take(&block->lock);
+    const bool known = block->home_end_known;
+    hqi_lock_give(&block->lock);
+    return known || block->find_home_end(block);
+}
+
+/* Work that has ended unseen must not keep its memory from an allocation that needs it now. */
+static void poll_home_end(hq_buffer *block) {
+    hqi_lock_take(&block->lock);
+    const hqi_point end = hqi_point_retain(block->home_end);
+    hqi_lock_give(&block->lock);
+    hqi_point_poll(end);
+    hqi_point_release(end);
+}
+
+bool hqi_cache_trim(hq_device *device) {
+    hqi_device_cache *cache = &device->cache;
+    hqi_list blocks = {0};
+    hqi_lock_take(&cache->lock);
+    for (size_t i = 0; i < HQI_COUNT(cache->shelves) && cache->cached > 0; i++) {
+        for (hqi_link *link; (link = hqi_list_pop(&cache->shelves[i]));) {
+            block_at(link)->state = HQI_TEMPORARY_DISPOSED;
+            cache->cached -= block_at(link)->capacity;
+            hqi_list_append(&blocks, link);
+        }
+    }
+    hqi_lock_give(&cache->lock);
+
+    bool any = false;
+    for (hqi_link *link; (link = hqi_list_pop(&blocks));) {
+        hq_buffer *block = block_at(link);
+        if (knows_home_end(block)) {
+            poll_home_end(block);
+            hqi_buffer_dispose(block);
+            any = true;
+        } else {
+            hqi_lock_take(&cache->lock);
+            shelve(block);
+            hqi_lock_give(&cache->lock);
+        }
+    }
+    return any;
+}
+
+hq_status hq_device_trim(hq_device *device) {
+    HQI_REQUIRE(device);
+    HQI_TRY(hqi_device_check_process(device));
+    hqi_cache_trim(device);
+    return HQ_OK;
+}
+
+hq_status hq_device_memory(hq_device *device, size_t *in_use, size_t *cached) {
+    size_t unwanted = 0;
+    in_use = in_use ? in_use : &unwanted;
+    cached = cached ? cached : &unwanted;
+    *in_use = *cached = 0;
+    HQI_REQUIRE(device);
+    HQI_TRY(hqi_check_process());
+    hqi_lock_take(&device->cache.lock);
+    *in_use = device->cache.in_use;
+    *cached = device->cache.cached;
+    hqi_lock_give(&device->cache.lock);
+    return HQ_OK;
+}

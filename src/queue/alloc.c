@@ -1,0 +1,262 @@
+/* Temporaries: memory in queue order. memory/cache.h says which block a queue may have. */
+#include "memory/booking.h"
+#include "memory/cache.h"
+#include "memory/lifecycle.h"
+#include "queue/wait.h"
+
+/* --- The last release --- */
+
+/* A shared stream is asked only while a handle keeps it alive. Without one it takes a mark as it
+ * does from a device-wide call. */
+static bool can_take_mark(hq_queue *queue) {
+    if (hqi_backend_is_inherited(queue->device->backend) || hqi_threads_ready() != HQ_OK)
+        return false;
+    if (!atomic_load(&queue->shared))
+        return true;
+    unsigned handles = atomic_load(&queue->timeline.handles);
+    while (handles > 0 &&
+           !atomic_compare_exchange_weak(&queue->timeline.handles, &handles, handles + 1))
+        continue;
+    if (handles == 0)
+        return true;
+    const bool can = hqi_shared_check(queue) == HQ_OK;
+    hq_queue_release(queue);
+    return can;
+}
+
+/* Takes a borrowed point, and returns the owned one that it replaces. */
+static hqi_point set_home_end(hq_buffer *buffer, bool known, hqi_point end) {
+    hqi_point replaced = {0};
+    hqi_lock_take(&buffer->lock);
+    if (end.source != buffer->home_end.source) {
+        replaced = buffer->home_end;
+        hqi_point_retain(end);
+    }
+    buffer->home_end = end;
+    buffer->home_end_known = known;
+    hqi_lock_give(&buffer->lock);
+    return replaced;
+}
+
+static bool find_home_end(hq_buffer *buffer) {
+    hq_queue *queue = hqi_queue_of(buffer->home);
+    bool known = !queue->stream || can_take_mark(queue);
+    hqi_point end = {0};
+    hqi_lock_take(&queue->timeline.lock);
+    const bool retired = queue->timeline.retired; /* and so its spans may be gone */
+    if (retired && queue->last_mark) {
+        end = hqi_mark_point(queue->last_mark);
+    } else if (!retired && known) {
+        const bool marks = hqi_queue_needs_mark(queue);
+        known = !marks || hqi_queue_reserve_tail(queue, HQI_NATIVE_PLAIN) == HQ_OK;
+        end = known ? hqi_queue_tail(queue, HQI_NATIVE_PLAIN) : end;
+        queue->last_mark_unused |= marks && known;
+    }
+    known |= retired;
+    const hqi_point replaced = set_home_end(buffer, known, end);
+    if (retired || !queue->stream)
+        hqi_lock_give(&queue->timeline.lock);
+    else
+        hqi_queue_unlock_and_drive(queue);
+    hqi_point_release(replaced);
+    return known;
+}
+
+/* --- Finding a block --- */
+
+/* The queue's first miss starts its memory of waits, which spares all other queues the cost. */
+static hqi_awaited awaited_by(hq_queue *queue) {
+    hqi_lock_take(&queue->timeline.lock);
+    if (!queue->awaited)
+        queue->awaited = calloc(1, sizeof *queue->awaited);
+    const hqi_awaited copy = queue->awaited ? *queue->awaited : (hqi_awaited){0};
+    hqi_lock_give(&queue->timeline.lock);
+    return copy;
+}
+
+/* Device work ends unseen, so the runtime is asked about one block before a new one is made. */
+static hq_buffer *take_from_anyone(hq_queue *queue, hqi_cache_request *request) {
+    const hqi_awaited awaited = awaited_by(queue);
+    hq_buffer *block = NULL;
+    request->awaited = &awaited;
+    for (bool again = true; again;) {
+        request->blocker = (hqi_point){0};
+        block = hqi_cache_take(queue->device, request);
+        again = !block && request->blocker.source && hqi_point_poll(request->blocker);
+        hqi_point_release(request->blocker);
+    }
+    request->awaited = NULL;
+    return block;
+}
+
+/* --- Handing it out --- */
+
+typedef struct {
+    const hqi_timeline *timeline;
+    hqi_points others; /* the work of other queues that has not ended */
+    bool idle;
+} block_users;
+
+static bool note_user(block_users *users, const hqi_timeline *timeline, hqi_point end) {
+    if (hqi_point_is_complete(end))
+        return true;
+    users->idle = false;
+    if (timeline == users->timeline)
+        return true;
+    if (!hqi_points_reserve(&users->others, 1))
+        return false;
+    users->others.items[users->others.count++] = hqi_point_retain(end);
+    return true;
+}
+
+static bool note_lease(const hqi_lease *lease, void *users) {
+    return note_user(users, hqi_lease_timeline(lease), lease->end);
+}
+
+static hq_status list_users(hq_buffer *block, block_users *users) {
+    hqi_lock_take(&block->lock);
+    users->idle = block->home_end_known;
+    bool listed = note_user(users, block->home, block->home_end);
+    for (size_t role = 0; role < HQI_ROLES && listed; role++)
+        listed = !hqi_leases_visit(block->leases[role], note_lease, users);
+    hqi_lock_give(&block->lock);
+    return listed ? HQ_OK : HQI_OUT_OF_MEMORY("a buffer's users");
+}
+
+/* The queue has been given waits that cover these, but the memory must not depend on the user's. */
+static hq_status wait_for_others(hq_queue *queue, const hqi_points *others) {
+    if (others->count == 0)
+        return HQ_OK;
+    HQI_TRY(hqi_queue_lock(queue));
+    const hq_status status =
+        hqi_queue_reserve(queue, others->count, others->count * HQI_WAIT_SIZE, 0);
+    for (size_t i = 0; i < others->count && status == HQ_OK; i++)
+        hqi_queue_append_wait(queue, others->items[i], HQI_WAIT_ONLY_FOR_END);
+    hqi_queue_unlock_and_drive(queue);
+    return status;
+}
+
+/* An ordered buffer's first writer may be on any queue, and must follow the block's old users. So
+ * all that this queue has been given counts as a reader. */
+static hq_status enter_as_reader(hq_queue *queue, hq_buffer *buffer) {
+    hqi_booking booking;
+    HQI_TRY(hqi_booking_open(&booking, &queue->timeline,
+                             &(hqi_use){.buffer = buffer, .access = HQ_READ}, 1, true));
+    HQI_TRY(hqi_queue_lock(queue));
+    hq_status status = hqi_queue_reserve_tail(queue, HQI_NATIVE_PLAIN);
+    if (status == HQ_OK && (status = hqi_booking_lock(&booking)) == HQ_OK) {
+        hqi_queue_tail(queue, HQI_NATIVE_PLAIN);
+        hqi_booking_commit(&booking, hqi_queue_known_tail(queue));
+    }
+    hqi_queue_unlock_and_drive(queue);
+    hqi_booking_close(&booking);
+    return status;
+}
+
+static void make_home(hq_buffer *buffer, hq_queue *queue) {
+    hqi_timeline *old = buffer->home;
+    if (old == &queue->timeline)
+        return;
+    buffer->find_home_end = find_home_end;
+    buffer->home = &queue->timeline;
+    hqi_source_retain(&buffer->home->first_span);
+    hqi_source_release(old ? &old->first_span : NULL);
+}
+
+static void forget_users(hq_buffer *block) {
+    hqi_lease *pile = NULL;
+    hqi_lock_take(&block->lock);
+    for (size_t role = 0; role < HQI_ROLES; role++)
+        hqi_leases_drop(&block->leases[role], &pile);
+    hqi_lock_give(&block->lock);
+    hqi_leases_free(pile);
+}
+
+/* Pending tasks may still ask the old buffer for its size, so the memory moves to a new one. */
+static hq_status move_memory(hq_buffer **block, size_t size, unsigned flags) {
+    hq_buffer *old = *block;
+    hq_buffer *heir = NULL;
+    HQI_TRY(hqi_buffer_start(old->device, size, flags, &heir));
+    heir->memory = old->memory;
+    heir->pinned = old->pinned;
+    heir->allocation = old->allocation;
+    heir->capacity = old->capacity;
+    old->capacity = 0;
+    hqi_cache_dispose(old);
+    *block = heir;
+    return HQ_OK;
+}
+
+static bool is_alike(const hq_buffer *block, const hq_queue *queue, size_t size, unsigned flags) {
+    return block->home == &queue->timeline && block->size == size &&
+           block->ordered == ((flags & HQ_BUFFER_ORDERED) != 0);
+}
+
+/* On error `*block` is fit to be released. */
+static hq_status refit(hq_queue *queue, hq_buffer **block, size_t size, unsigned flags) {
+    block_users users = {.timeline = &queue->timeline};
+    hq_status status = list_users(*block, &users);
+    if (status == HQ_OK)
+        status = wait_for_others(queue, &users.others);
+    hqi_points_clear(&users.others);
+    HQI_TRY(status);
+    if (is_alike(*block, queue, size, flags)) {
+        forget_users(*block);
+    } else if (users.idle) {
+        forget_users(*block);
+        (*block)->size = size;
+        (*block)->ordered = flags & HQ_BUFFER_ORDERED;
+    } else {
+        HQI_TRY(move_memory(block, size, flags));
+    }
+    make_home(*block, queue);
+    return (*block)->ordered && !users.idle ? enter_as_reader(queue, *block) : HQ_OK;
+}
+
+static void tell_checker(hq_queue *queue, hq_buffer *buffer) {
+    hqi_timeline *timeline = &queue->timeline;
+    const hqi_use whole = {buffer, HQ_WRITE, hqi_extent_of(0, buffer->size)};
+    hqi_shadow_forget(&buffer->shadow);
+    hqi_lock_take(&timeline->lock);
+    hqi_strand_allocate(timeline->strand, timeline->given,
+                        &(hqi_given){"temporary's allocation", NULL, NULL, !buffer->ordered,
+                                     hqi_use_declared, &whole});
+    hqi_lock_give(&timeline->lock);
+    hqi_check_print();
+}
+
+static hq_status obtain(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out) {
+    hqi_cache_request request = {.size = size,
+                                 .host = queue->device->is_cpu || (flags & HQ_BUFFER_HOST),
+                                 .timeline = &queue->timeline};
+    hq_buffer *block = hqi_cache_take(queue->device, &request);
+    if (!block)
+        block = take_from_anyone(queue, &request);
+    if (!block) {
+        HQI_TRY(hqi_buffer_allocate(queue->device, size, hqi_cache_capacity(size), flags, &block));
+        make_home(block, queue);
+    } else if (request.has_others || block->ordered || !is_alike(block, queue, size, flags)) {
+        const hq_status status = refit(queue, &block, size, flags);
+        if (status != HQ_OK) {
+            const hqi_saved_error error = hqi_error_save();
+            hq_buffer_release(block);
+            return hqi_error_restore(status, &error);
+        }
+    }
+    *out = block;
+    return HQ_OK;
+}
+
+hq_status hq_queue_alloc(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out) {
+    HQI_REQUIRE_OUT(out);
+    HQI_REQUIRE(queue);
+    HQI_REQUIRE_FLAGS(flags, hqi_allocation_flags(flags));
+    HQI_TRY(hqi_allocation_check_size(size));
+    HQI_TRY(hqi_device_check_process(queue->device));
+    if (size == 0)
+        return hqi_buffer_allocate(queue->device, 0, 0, flags, out);
+    HQI_TRY(obtain(queue, size, flags, out));
+    if (HQI_UNLIKELY(queue->timeline.strand))
+        tell_checker(queue, *out);
+    return HQ_OK;
+}

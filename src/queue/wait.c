@@ -1,0 +1,108 @@
+#include "queue/wait.h"
+
+enum { FAR_BEHIND = 16 };
+
+static hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
+    if (hqi_tracing()) {
+        const uint64_t now = uv_hrtime();
+        hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, timeline->track, point.source->trace_id,
+                                        timeline->parked_ns ? timeline->parked_ns : now, now},
+                      hqi_point_failure(point) ? "wait (failed)" : "wait");
+        timeline->parked_ns = 0;
+    }
+    hqi_timeline_release_later(timeline, point.source);
+    return HQI_STEP_DONE;
+}
+
+/* By kind, so that the operation needs no room for that: first on the host, then native. */
+static const hqi_op_type wait_types[2 * HQI_WAIT_KINDS];
+
+static hqi_wait_kind kind_of(const hqi_op *op) {
+    return (hqi_wait_kind)((atomic_load(&op->type) - wait_types) % HQI_WAIT_KINDS);
+}
+
+static hqi_haste haste_of(const hqi_op *op) {
+    return kind_of(op) & HQI_WAIT_POLL_HARD ? HQI_HASTE_POLL_HARD : HQI_HASTE_NONE;
+}
+
+static bool inherits(const hqi_op *op) {
+    return !(kind_of(op) & HQI_WAIT_ONLY_FOR_END);
+}
+
+static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    const hqi_point point = ((hqi_point_op *)op)->point;
+    if (!hqi_point_is_complete(point))
+        return hqi_timeline_park(timeline, point, haste_of(op), wakeups);
+    hqi_failure *failure = hqi_point_failure(point);
+    if (failure && inherits(op))
+        hqi_timeline_fail(timeline, failure);
+    return end_wait(timeline, point);
+}
+
+static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    hqi_stream *stream = hqi_queue_of(timeline)->stream;
+    const hqi_point point = ((hqi_point_op *)op)->point;
+    hqi_mark *mark = HQI_OWNER(point.source, hqi_mark, source);
+    if (!atomic_load(&mark->issued))
+        return hqi_timeline_park(timeline, mark->position, HQI_HASTE_NONE, wakeups);
+    /* A known failure goes through the host, so that the later work is skipped. */
+    if (!hqi_point_is_complete(point) && !(inherits(op) && hqi_point_failure(point)) &&
+        (mark->stream == stream || hqi_stream_wait(stream, mark, inherits(op))))
+        return end_wait(timeline, point);
+    return step_host_wait(timeline, op, wakeups);
+}
+
+#define HOST_WAIT                                                                                  \
+    { sizeof(hqi_point_op), HQI_OP_LIGHT, NULL, step_host_wait, 0 }
+#define NATIVE_WAIT                                                                                \
+    { sizeof(hqi_point_op), HQI_OP_ISSUE, "has issued a wait", step_native_wait, 0 }
+
+#define FOR_EACH_KIND(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+
+static const hqi_op_type wait_types[2 * HQI_WAIT_KINDS] = {FOR_EACH_KIND(HOST_WAIT),
+                                                           FOR_EACH_KIND(NATIVE_WAIT)};
+
+/* A look at a busy queue's progress takes a cache line from its worker. So once a source has been
+ * found far behind, the next few waits are appended unseen; the step will look anyway. */
+static bool is_satisfied(hqi_timeline *waiter, hqi_point point) {
+    if (waiter->waits_unchecked > 0 && waiter->active) {
+        waiter->waits_unchecked--;
+        return false;
+    }
+    const uint64_t done = hqi_progress_done(point.source->progress);
+    waiter->waits_unchecked =
+        waiter->traits.lingers && done + FAR_BEHIND < point.count ? FAR_BEHIND : 0;
+    return done >= point.count && !hqi_point_failure(point);
+}
+
+bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point) {
+    if (!point.source || point.source == queue->timeline.given_span)
+        return true;
+    if (point.source->trace_id || point.source->moment)
+        return false;
+    const hqi_mark *mark = queue->stream ? hqi_mark_of(point) : NULL;
+    return (mark && mark->position.source == queue->timeline.given_span) ||
+           is_satisfied(&queue->timeline, point);
+}
+
+/* For a queue that has temporaries. */
+static void note_awaited(hqi_awaited *awaited, hqi_point point) {
+    const hqi_point position = hqi_point_position(point);
+    if (position.source)
+        hqi_awaited_note(awaited, hqi_span_timeline(position.source), position.count);
+}
+
+void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind) {
+    hqi_timeline *timeline = &queue->timeline;
+    const hqi_mark *mark = queue->stream ? hqi_mark_of(point) : NULL;
+    const bool is_native =
+        mark && !(kind & HQI_WAIT_ON_HOST) && hqi_stream_can_wait(queue->stream, mark);
+    hqi_queue_append_point(queue, &wait_types[is_native * HQI_WAIT_KINDS + kind % HQI_WAIT_KINDS],
+                           point);
+    if (is_native || queue->last_mark)
+        queue->dirty = true;
+    if (HQI_UNLIKELY(queue->awaited))
+        note_awaited(queue->awaited, point);
+    if (hqi_checking() && timeline->strand)
+        hqi_strand_wait(timeline->strand, timeline->given, point.source->moment);
+}
