@@ -83,9 +83,9 @@ function(add_profile vendor name folder flags)
   endif()
 endfunction()
 
-add_library(vendor_tests OBJECT
-  vendors/calls.c vendors/clocks.c vendors/faults.c vendors/main.c vendors/ordering.c
-  vendors/service.c vendors/sharing.c)
+file(GLOB vendor_sources CONFIGURE_DEPENDS vendors/*.c)
+list(FILTER vendor_sources EXCLUDE REGEX "/only_[a-z]+\\.c$")
+add_library(vendor_tests OBJECT ${vendor_sources})
 target_link_libraries(vendor_tests PUBLIC test_support hq_sim)
 set(all_devices cpu)
 foreach(vendor IN LISTS hq_backends)

@@ -1,4 +1,5 @@
 /* Runs one program that uses all of hq again and again, with the next call failing each time. */
+#include "faults.h"
 #include "inject.h"
 #include "sim.h"
 #include "support.h"
@@ -7,7 +8,7 @@
 
 enum { QUEUES = 3, SIZE = 128, MANY_EVENTS = 20 };
 
-static const char *device_name;
+const char *device_name;
 
 static struct {
     hq_device *device;
@@ -27,8 +28,7 @@ static struct {
     bool work_failed;
 } rig;
 
-/* True on success. Any other result has to be an error that a fault explains, with a message. */
-static bool works(hq_status status) {
+bool works(hq_status status) {
     EXPECT(status == HQ_OK || ((status == HQ_ERR_NO_MEMORY || status == HQ_ERR_BACKEND ||
                                 status == HQ_ERR_NO_DEVICE) &&
                                *hq_last_error()));

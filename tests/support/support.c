@@ -89,6 +89,21 @@ hq_buffer *new_buffer(hq_device *device, size_t size, unsigned flags) {
     return buffer;
 }
 
+hq_buffer *new_temporary(hq_queue *queue, size_t size, unsigned flags) {
+    hq_buffer *buffer = NULL;
+    OK(hq_queue_alloc(queue, size, flags, &buffer));
+    return buffer;
+}
+
+hq_status use_in_task(hq_queue *queue, hq_buffer *buffer, unsigned access, hq_task_fn run,
+                      void *arg) {
+    return hq_queue_enqueue(queue, &(hq_work){.size = sizeof(hq_work),
+                                              .task = run,
+                                              .arg = arg,
+                                              .uses = &(hq_use){buffer, access},
+                                              .use_count = 1});
+}
+
 hq_promise *promise_on(hq_event *event) {
     hq_promise *promise = NULL;
     OK(hq_event_promise(event, &promise));

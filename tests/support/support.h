@@ -55,8 +55,13 @@ hq_queue *new_queue(hq_device *device, unsigned flags);
 hq_event *new_event(unsigned flags);
 hq_event *recorded_on(hq_queue *queue); /* a new event */
 hq_buffer *new_buffer(hq_device *device, size_t size, unsigned flags);
+hq_buffer *new_temporary(hq_queue *queue, size_t size, unsigned flags);
 hq_promise *promise_on(hq_event *event);
 bool all_bytes_are(const hq_buffer *buffer, size_t offset, size_t size, unsigned value);
+
+/* Enqueues a task that uses all of the buffer. */
+hq_status use_in_task(hq_queue *queue, hq_buffer *buffer, unsigned access, hq_task_fn run,
+                      void *arg);
 
 /* Holds the queue back, on no thread, until the promise is completed. */
 hq_promise *hold_back(hq_queue *queue);

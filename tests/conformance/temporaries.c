@@ -1,0 +1,185 @@
+/* hq_queue_alloc and its cache. */
+#include "conformance.h"
+
+#define SIZE ((size_t)1 << 14)
+
+static void expect_memory(size_t in_use, size_t cached) {
+    size_t figures[2];
+    OK(hq_device_memory(device, &figures[0], &figures[1]));
+    EXPECT(figures[0] == in_use && figures[1] == cached);
+}
+
+/* The temporary is filled on `queue`, copied to that place in the log on `reader`, and released. */
+static void pass_through(hq_buffer *temporary, hq_queue *reader, hq_buffer *log, size_t place) {
+    OK(hq_queue_fill(queue, temporary, 0, (uint8_t)(place + 1), SIZE));
+    OK(hq_event_record(event, queue));
+    OK(hq_queue_wait_event(reader, event));
+    OK(hq_queue_copy(reader, log, place * SIZE, temporary, 0, SIZE));
+    hq_buffer_release(temporary);
+}
+
+static void expect_log(hq_buffer *log) {
+    OK(hq_device_sync(device, HQ_FOREVER));
+    for (size_t place = 0; place < hq_buffer_size(log) / SIZE; place++)
+        EXPECT(all_bytes_are(log, place * SIZE, SIZE, (unsigned)place + 1));
+    hq_buffer_release(log);
+}
+
+TEST_EACH(a_temporary_per_step_costs_one_block, 4) {
+    enum { STEPS = 100 };
+    make_queue(false);
+    const unsigned flags =
+        (variant & 1 ? HQ_BUFFER_HOST : 0) | (variant & 2 ? HQ_BUFFER_ORDERED : 0);
+    hq_buffer *log = new_buffer(device, STEPS * SIZE, HQ_BUFFER_HOST);
+    hq_promise *promise = hold_back(queue);
+    for (size_t step = 0; step < STEPS; step++)
+        pass_through(new_temporary(queue, SIZE, flags), queue, log, step);
+    expect_memory(STEPS * SIZE, SIZE);
+    hq_promise_complete(promise, 0);
+    expect_log(log);
+    OK(hq_device_trim(device));
+    expect_memory(0, 0);
+}
+
+TEST(a_block_that_another_queue_still_uses_is_not_reused_and_holds_nothing_up) {
+    enum { STEPS = 20 };
+    make_queue(false);
+    hq_buffer *log = new_buffer(device, STEPS * SIZE, HQ_BUFFER_HOST);
+    hq_promise *promise = hold_back(peer);
+    for (size_t step = 0; step < STEPS; step++)
+        pass_through(new_temporary(queue, SIZE, 0), peer, log, step);
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    expect_memory(STEPS * SIZE, STEPS * SIZE);
+    OK(hq_device_trim(device));
+    expect_memory(STEPS * SIZE, 0);
+    hq_promise_complete(promise, 0);
+    expect_log(log);
+}
+
+TEST(a_block_is_reused_behind_a_wait_for_its_other_user) {
+    enum { STEPS = 50 };
+    make_queue(false);
+    hq_buffer *log = new_buffer(device, STEPS * SIZE, HQ_BUFFER_HOST);
+    hq_promise *promise = hold_back(peer);
+    for (size_t step = 0; step < STEPS; step++) {
+        pass_through(new_temporary(queue, SIZE, 0), peer, log, step);
+        OK(hq_event_record(later, peer));
+        OK(hq_queue_wait_event(queue, later));
+    }
+    expect_memory(STEPS * SIZE, SIZE);
+    hq_promise_complete(promise, 0);
+    expect_log(log);
+}
+
+TEST_EACH(another_queue_gets_a_block_only_once_its_work_has_ended, 2) {
+    make_queue(false);
+    hq_promise *promise = hold_back(queue);
+    hq_buffer *first = new_temporary(queue, SIZE, 0);
+    void *const block = hq_buffer_native(first);
+    hq_buffer_release(first);
+    hq_buffer *second = new_temporary(peer, SIZE, 0);
+    EXPECT(hq_buffer_native(second) != block);
+    hq_promise_complete(promise, variant);
+    IS(hq_queue_sync(queue, HQ_FOREVER), variant ? HQ_ERR_TASK : HQ_OK);
+    hq_buffer *third = new_temporary(peer, SIZE - 100, 0);
+    EXPECT(hq_buffer_native(third) == block && hq_buffer_size(third) == SIZE - 100);
+    expect_memory(2 * SIZE, 0);
+    hq_buffer_release(third);
+    hq_buffer_release(second);
+}
+
+static int expect_full_size(void *buffer) {
+    EXPECT(hq_buffer_size(buffer) == SIZE && all_bytes_are(buffer, 0, SIZE, 7));
+    hq_buffer_release(hq_buffer_retain(buffer));
+    return 0;
+}
+
+TEST_EACH(a_pending_task_keeps_its_view_of_a_block_that_has_been_handed_out_again, 2) {
+    hq_promise *promise = hold_back(peer);
+    hq_buffer *first = new_temporary(peer, SIZE, HQ_BUFFER_HOST);
+    void *const block = hq_buffer_data(first);
+    OK(hq_queue_fill(peer, first, 0, 7, SIZE));
+    OK(use_in_task(peer, first, HQ_READ, expect_full_size, first));
+    hq_buffer_release(first);
+    const size_t size = variant ? SIZE - 64 : SIZE;
+    hq_buffer *second = new_temporary(peer, size, HQ_BUFFER_HOST);
+    EXPECT(hq_buffer_data(second) == block && hq_buffer_size(second) == size);
+    OK(hq_queue_fill(peer, second, 0, 8, size));
+    hq_buffer_release(second);
+    hq_promise_complete(promise, 0);
+    OK(hq_queue_sync(peer, HQ_FOREVER));
+    expect_memory(0, SIZE);
+}
+
+TEST(the_first_writer_of_an_ordered_temporary_follows_the_blocks_old_work) {
+    make_queue(false);
+    hq_buffer *log = new_buffer(device, SIZE, HQ_BUFFER_HOST);
+    hq_promise *promise = hold_back(queue);
+    pass_through(new_temporary(queue, SIZE, 0), queue, log, 0);
+    hq_buffer *second = new_temporary(queue, SIZE, HQ_BUFFER_ORDERED);
+    OK(hq_queue_fill(peer, second, 0, 9, SIZE));
+    IS(hq_queue_sync(peer, MILLISECOND), HQ_ERR_TIMEOUT);
+    hq_promise_complete(promise, 0);
+    expect_log(log);
+    hq_buffer_release(second);
+}
+
+TEST_EACH(a_temporary_may_outlive_its_queue, 2) {
+    make_queue(false);
+    hq_buffer *log = new_buffer(device, SIZE, HQ_BUFFER_HOST);
+    hq_buffer *temporary = new_temporary(queue, SIZE, 0);
+    hq_promise *promise = hold_back(queue);
+    OK(hq_queue_recover(queue));
+    pass_through(hq_buffer_retain(temporary), queue, log, 0);
+    hq_queue_release(queue);
+    queue = NULL;
+    if (variant) {
+        hq_promise_complete(promise, 0);
+        OK(hq_shutdown(HQ_FOREVER));
+    }
+    hq_buffer_release(temporary);
+    OK(hq_device_trim(device));
+    hq_promise_complete(variant ? NULL : promise, 0);
+    expect_log(log);
+}
+
+TEST(keep_holds_a_temporary_for_another_queue) {
+    make_queue(false);
+    hq_buffer *first = new_temporary(queue, SIZE, 0);
+    void *const block = hq_buffer_native(first);
+    hq_promise *promise = hold_back(peer);
+    OK(hq_queue_keep(peer, first));
+    OK(hq_queue_keep(queue, first));
+    hq_buffer_release(first);
+    hq_buffer *second = new_temporary(queue, SIZE, 0);
+    EXPECT(hq_buffer_native(second) != block);
+    hq_buffer_release(second);
+    hq_promise_complete(promise, 0);
+}
+
+TEST(host_memory_is_aligned) {
+    static const size_t sizes[] = {1, 24, 100, 4096, 5000, 8192, 1 << 20};
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        hq_buffer *both[] = {new_buffer(device, sizes[i], HQ_BUFFER_HOST),
+                             new_temporary(peer, sizes[i], HQ_BUFFER_HOST)};
+        for (size_t j = 0; j < COUNT(both); j++) {
+            EXPECT((uintptr_t)hq_buffer_data(both[j]) % 64 == 0);
+            memset(hq_buffer_data(both[j]), 1, sizes[i]);
+            hq_buffer_release(both[j]);
+        }
+    }
+}
+
+TEST(bad_allocations_are_refused) {
+    hq_buffer *buffer = new_temporary(peer, 0, HQ_BUFFER_ORDERED);
+    EXPECT(hq_buffer_size(buffer) == 0);
+    hq_buffer_release(buffer);
+    FAILS(hq_queue_alloc(NULL, 8, 0, &buffer), HQ_ERR_INVALID, "queue is NULL");
+    FAILS(hq_queue_alloc(peer, 8, 8, &buffer), HQ_ERR_INVALID, "unknown flags");
+    FAILS(hq_queue_alloc(peer, SIZE_MAX, 0, &buffer), HQ_ERR_NO_MEMORY, "more than any");
+    FAILS(hq_queue_alloc(peer, 8, 0, NULL), HQ_ERR_INVALID, "out is NULL");
+    FAILS(hq_device_trim(NULL), HQ_ERR_INVALID, "device is NULL");
+    FAILS(hq_device_memory(NULL, NULL, NULL), HQ_ERR_INVALID, "device is NULL");
+    EXPECT(buffer == NULL);
+    expect_memory(0, 0);
+}
