@@ -1,6 +1,8 @@
 /* Small helpers that every layer uses. */
 #pragma once
 
+#include "base/unseen.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>

@@ -132,7 +132,7 @@ void hqi_scope_leave(const hqi_scope *scope);
         hqi_scope call_scope;                                                                      \
         (status) = hqi_scope_enter(&call_scope, device, HQI_FIRST(__VA_ARGS__, 0));                \
         if ((status) == HQ_OK) {                                                                   \
-            (status) = call_scope.table->entry(__VA_ARGS__);                                       \
+            (status) = HQI_UNSEEN(call_scope.table->entry(__VA_ARGS__));                           \
             hqi_scope_leave(&call_scope);                                                          \
         }                                                                                          \
     } while (0)
@@ -146,7 +146,7 @@ void hqi_scope_leave(const hqi_scope *scope);
         if (entered != HQ_OK)                                                                      \
             entered = hqi_scope_enter(&call_scope, device, HQI_FIRST(__VA_ARGS__, 0));             \
         if (entered == HQ_OK) {                                                                    \
-            call_scope.table->entry(__VA_ARGS__);                                                  \
+            HQI_UNSEEN(call_scope.table->entry(__VA_ARGS__));                                      \
             hqi_scope_leave(&call_scope);                                                          \
         }                                                                                          \
     } while (0)

@@ -38,8 +38,8 @@ static hq_status create_event(hq_device *device, const hq_backend_site *site, hq
         HQI_TRY(hqi_scope_enter(&scope, device, site = &device->site));
     const bool timing = kind & HQI_NATIVE_TIMING;
     const hq_status status = hqi_native_sleeps(device, kind)
-                                 ? table->event_create_sleeping(site, timing, event)
-                                 : table->event_create(site, timing, event);
+                                 ? HQI_UNSEEN(table->event_create_sleeping(site, timing, event))
+                                 : HQI_UNSEEN(table->event_create(site, timing, event));
     if (foreign)
         hqi_scope_leave(&scope);
     return status;

@@ -28,6 +28,7 @@ static void run(hqi_job *job, hqi_list *released) {
     atomic_store(&self->bystander.running_since_ns, hqi_coarse_ns());
     hqi_frame frame;
     hqi_frame_push(&frame, NULL, NULL);
+    hqi_happens_after(self);
     if (!hqi_exiting())
         self->callback(self->arg, hqi_point_status(self->point));
     hqi_frame_pop(&frame);
@@ -59,6 +60,7 @@ hq_status hq_event_on_complete(hq_event *event, hq_callback callback, void *arg)
     atomic_fetch_add(&pending, 1);
     hqi_bystander_list(&self->bystander, "a completion callback", self->point);
     hqi_point_hurry(self->point, hqi_event_haste(event));
+    hqi_happens_before(self);
     hqi_wakeups wakeups = {0};
     hqi_point_watch(self->point, &self->waiter, &wakeups);
     hqi_wakeups_flush(&wakeups);

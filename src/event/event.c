@@ -50,6 +50,7 @@ bool hq_event_is_recorded(const hq_event *event) {
     hqi_lock_take(lock);
     const bool recorded = event->point.source != NULL;
     hqi_lock_give(lock);
+    hqi_happens_after(event);
     return recorded;
 }
 

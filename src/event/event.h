@@ -20,6 +20,7 @@ static inline hqi_point hqi_event_snapshot(hq_event *event) {
     hqi_lock_take(&event->lock);
     const hqi_point point = hqi_point_retain(event->point);
     hqi_lock_give(&event->lock);
+    hqi_happens_after(event);
     return point;
 }
 

@@ -67,6 +67,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     const bool appends = queue->stream || timing || hqi_tracing();
     HQI_TRY(appends ? hqi_queue_admit(queue, (hqi_point){0}) : hqi_check_process());
     hqi_lock_take(&timeline->lock);
+    hqi_happens_before(event);
     hqi_lock_take(&event->lock);
     hqi_point replaced = {0};
     hq_status status = HQ_OK;
@@ -115,6 +116,7 @@ static hq_status reject_device(hq_event *event, const hq_device *device) {
 
 /* Takes over the point. Binds the event unless `device` is NULL. */
 static hq_status replace(hq_event *event, hqi_point point, hq_device *device) {
+    hqi_happens_before(event);
     hqi_lock_take(&event->lock);
     const bool allowed = !device || fits(event, device);
     const hqi_point dropped = allowed ? event->point : point;

@@ -145,8 +145,8 @@ void hq_loop_detach(hq_loop *loop) {
         for (hqi_loop_item *item; (item = pop(lists[i]));)
             item->type->cancel(item);
     }
-    hqi_loop_cancel_requests(&loop->taken);
-    hqi_loop_cancel_requests(&loop->requests);
+    hqi_loop_cancel_requests(loop, &loop->taken);
+    hqi_loop_cancel_requests(loop, &loop->requests);
     uv_close((uv_handle_t *)&loop->idle, on_close);
     uv_close((uv_handle_t *)&loop->async, on_close);
     uv_close((uv_handle_t *)&loop->check, on_close);

@@ -88,6 +88,7 @@ static bool pass(hq_loop *loop, hqi_point point) {
 
 bool hqi_loop_serve_request(hq_loop *loop) {
     const hqi_loop_request request = loop->taken.items[loop->taken.served];
+    hqi_happens_after(&loop->requests);
     /* With any earlier callback still on its way, this one must not overtake it. */
     if (loop->watched == 0 && pass(loop, request.point)) {
         loop->taken.served++;
@@ -102,7 +103,8 @@ bool hqi_loop_serve_request(hq_loop *loop) {
     return started;
 }
 
-void hqi_loop_cancel_requests(hqi_loop_requests *requests) {
+void hqi_loop_cancel_requests(const hq_loop *loop, hqi_loop_requests *requests) {
+    hqi_happens_after(&loop->requests);
     while (requests->served < requests->count)
         call_back(requests->items[requests->served++], true);
     free(requests->items);
@@ -126,6 +128,7 @@ static hq_status add_request(hq_loop *loop, hqi_loop_request request) {
         hqi_lock_give(&loop->lock);
         return HQI_OUT_OF_MEMORY("a callback");
     }
+    hqi_happens_before(&loop->requests);
     loop->requests.items[loop->requests.count++] = request;
     hqi_loop_unlock_with_one_more(loop);
     return HQ_OK;

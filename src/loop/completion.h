@@ -9,4 +9,4 @@ bool hqi_loop_serve_request(hq_loop *loop);
 /* Ends a round of serving. */
 void hqi_loop_drop_passed(hq_loop *loop);
 
-void hqi_loop_cancel_requests(hqi_loop_requests *requests);
+void hqi_loop_cancel_requests(const hq_loop *loop, hqi_loop_requests *requests);

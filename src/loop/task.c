@@ -27,6 +27,7 @@ typedef struct {
 static hqi_step step(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     (void)wakeups;
     loop_task *self = ((loop_task_op *)op)->task;
+    hqi_happens_after(self);
     if (self->cancelled)
         hqi_timeline_fail_with(timeline, HQ_ERR_CANCELLED, 0, "a loop task was cancelled",
                                "its loop was detached");
@@ -59,8 +60,10 @@ static void cancel(hqi_loop_item *item) {
     loop_task *self = HQI_OWNER(item, loop_task, item);
     hq_loop *loop = item->loop;
     hqi_timeline *timeline = self->timeline;
+    hqi_happens_after(self);
     if (self->task.cleanup)
         self->task.cleanup(self->task.arg);
+    hqi_happens_before(self);
     hqi_timeline_drop_claim(timeline, &self->turn);
     hqi_lock_take(&loop->lock);
     self->cancelled = true;
@@ -123,6 +126,7 @@ hq_status hq_loop_submit(hq_loop *loop, hq_queue *queue, const hq_task *task) {
                         .task = *task};
     if (task->arg_size)
         self->task.arg = memcpy(self->args, task->arg, task->arg_size);
+    hqi_happens_before(self);
     const hq_status status = enqueue(loop, queue, self);
     if (status != HQ_OK)
         free(self);

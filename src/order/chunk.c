@@ -62,7 +62,8 @@ hqi_chunk *hqi_chunk_take(size_t size) {
 }
 
 void hqi_chunk_give(hqi_chunk *chunk) {
-    shelf *to = chunk ? shelf_for(&chunk->size) : NULL;
+    /* Only a free makes the thread sanitizer forget the tasks that had their arguments here. */
+    shelf *to = chunk && !hqi_sanitizer_needs_help() ? shelf_for(&chunk->size) : NULL;
     if (!to || !push(to, chunk))
         free(chunk);
 }

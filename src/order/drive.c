@@ -216,6 +216,13 @@ HQI_ALWAYS_INLINE bool may_take_step(visit *v, const hqi_op_type *type, uint64_t
     return v->slept_in && v->slept_in == next_function(timeline, type);
 }
 
+/* For the thread sanitizer: a step follows the one before it, its own call, and omitted waits. */
+__attribute__((cold, noinline)) static void announce_step(const hqi_timeline *timeline) {
+    hqi_sanitizer_acquire(hqi_progress_key(&timeline->progress, timeline->done));
+    hqi_sanitizer_acquire(timeline->reader.head);
+    hqi_sanitizer_acquire(&timeline->given);
+}
+
 /* False if the visit is over. */
 HQI_ALWAYS_INLINE bool take_step(visit *v, const hqi_op_type *type, hqi_frame *frame,
                                  uint64_t now_ns) {
@@ -228,6 +235,8 @@ HQI_ALWAYS_INLINE bool take_step(visit *v, const hqi_op_type *type, hqi_frame *f
             hqi_dispatch(&v->wakeups->jobs);
         show_activity(timeline, type->activity, now_ns);
     }
+    if (hqi_sanitizer_needs_help())
+        announce_step(timeline);
     if (type->step(timeline, op, v->wakeups) == HQI_STEP_PARKED || hqi_forked())
         return false;
     hqi_frame_clear(frame);

@@ -111,10 +111,12 @@ static bool join_needs_this_thread(hqi_point point) {
 static void pass_complete_inputs(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
     join *self = HQI_OWNER(follow_up, join, follow_up);
     hqi_haste haste = HQI_HASTE_NONE;
+    hqi_happens_after(follow_up);
     while (self->inputs.count > 0) {
         const hqi_point input = self->inputs.items[self->inputs.count - 1];
         if (!hqi_point_is_complete(input)) {
             hqi_point_hurry(input, haste);
+            hqi_happens_before(follow_up); /* another thread may go on from here */
             hqi_point_watch(input, &self->waiter, wakeups);
             return;
         }

@@ -83,6 +83,7 @@ static inline void hqi_ops_publish(hqi_op_writer *writer, const hqi_op_type *typ
         hqi_prefetch_for_write(writer->slot + HQI_PREFETCH_DISTANCE);
     /* Relaxed: the reader gets to this word only through the store below. */
     atomic_store_explicit(&((hqi_op *)writer->slot)->type, NULL, memory_order_relaxed);
+    hqi_happens_before(op);
     /* Release: publishes the operation, and all that its submitter wrote, to hqi_ops_peek. */
     atomic_store_explicit(&op->type, type, memory_order_release);
 }

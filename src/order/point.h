@@ -114,8 +114,17 @@ static inline void hqi_point_release(hqi_point point) {
     hqi_source_release(point.source);
 }
 
+/* Tells the thread sanitizer that this thread follows a complete point. */
+static inline void hqi_point_follow(hqi_point point) {
+    if (hqi_sanitizer_needs_help() && point.source)
+        hqi_sanitizer_acquire(hqi_progress_key(point.source->progress, point.count));
+}
+
 static inline bool hqi_point_is_complete(hqi_point point) {
-    return !point.source || hqi_progress_done(point.source->progress) >= point.count;
+    if (point.source && hqi_progress_done(point.source->progress) < point.count)
+        return false;
+    hqi_point_follow(point);
+    return true;
 }
 
 /* Like hqi_point_is_complete, but asks the vendor runtime if need be. */
@@ -148,6 +157,7 @@ static inline void hqi_point_note_seen(hqi_point point) {
 /* The status of a complete point, as the user is to get it. */
 static inline hq_status hqi_point_status(hqi_point point) {
     hqi_point_note_seen(point);
+    hqi_point_follow(point);
     hqi_failure *failure = hqi_point_failure(point);
     return failure ? hqi_failure_deliver(failure) : HQ_OK;
 }

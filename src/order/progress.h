@@ -38,12 +38,21 @@ static inline uint64_t hqi_progress_done(const hqi_progress *progress) {
     return atomic_load_explicit(&progress->done, memory_order_acquire);
 }
 
+/* For the thread sanitizer. Neighbouring counts have different keys, so that whoever sees one
+ * reached does not follow later work that happens to have ended too. */
+static inline const void *hqi_progress_key(const hqi_progress *progress, uint64_t count) {
+    enum { KEYS = 32 };
+    _Static_assert(KEYS <= sizeof *progress, "no key is another object's");
+    return (const char *)progress + count % KEYS;
+}
+
 /* Fires the waiters whose count has been reached, in order. */
 void hqi_progress_fire(hqi_progress *progress, hqi_wakeups *wakeups);
 
 /* One thread at a time. The caller keeps `progress` alive, as with the calls below. */
 static inline void hqi_progress_advance(hqi_progress *progress, uint64_t done,
                                         hqi_wakeups *wakeups) {
+    hqi_happens_before(hqi_progress_key(progress, done));
     atomic_store(&progress->done, done);
     if (HQI_UNLIKELY(atomic_load(&progress->wake_at) <= done))
         hqi_progress_fire(progress, wakeups);

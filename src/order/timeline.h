@@ -176,6 +176,13 @@ static inline void hqi_timeline_date(const hqi_timeline *timeline, hqi_source *s
         source->moment = hqi_strand_record(timeline->strand, timeline->given);
 }
 
+/* For a wait that needs no operation, as its point is complete. The thread sanitizer still has to
+ * hear that later work follows that point. */
+static inline void hqi_timeline_omit_wait(const hqi_timeline *timeline, hqi_point point) {
+    hqi_point_follow(point);
+    hqi_happens_before(&timeline->given);
+}
+
 /* Starts a new span; `span` comes from hqi_timeline_new_span. */
 enum { HQI_RECOVER_SIZE = HQI_OP_SIZE(2 * sizeof(void *)) };
 void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span);

@@ -44,6 +44,7 @@ static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awa
     HQI_TRY(hqi_shared_vet_device(device, kind, awaited, &grace_ns));
     all->grace_ns = grace_ns;
     hqi_lock_take(&device->queues_lock);
+    hqi_happens_after(&device->queues); /* those that have ended and left */
     if (device->queue_count > 0 &&
         !(all->members = malloc(device->queue_count * sizeof *all->members))) {
         hqi_lock_give(&device->queues_lock);
@@ -146,6 +147,8 @@ static hq_status append_barrier(roster *all) {
     for (size_t i = 0; i < all->count; i++)
         HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? hub_waits : 1, 1));
     hqi_orphans_note_barrier(all->device);
+    for (size_t i = 0; i < all->count; i++) /* for the queues that are spent or have left */
+        hqi_timeline_omit_wait(&all->members[i].queue->timeline, (hqi_point){0});
     append_wait(hub, all->leftover, HQI_WAIT_PLAIN);
     /* Latest first: queues tend to end in the order of their creation, so the hub wakes once. */
     for (size_t i = all->count; i-- > 0;) {

@@ -50,6 +50,8 @@ hq_status hq_queue_query(hq_queue *queue) {
 static bool is_idle_and_healthy(hqi_timeline *timeline) {
     hqi_lock_take(&timeline->lock);
     const bool fine = !timeline->active && !timeline->failed;
+    if (fine)
+        hqi_point_follow(hqi_timeline_now(timeline));
     hqi_lock_give(&timeline->lock);
     return fine;
 }

@@ -57,6 +57,7 @@ void hqi_orphans_clear(hq_device *device) {
 void hqi_queue_leave_device(hq_queue *queue, hqi_failure *failure) {
     hq_device *device = queue->device;
     hq_queue *dropped = queue;
+    hqi_happens_before(&device->queues);
     hqi_lock_take(&device->queues_lock);
     hqi_list_remove(&device->queues, &queue->timeline.link);
     device->queue_count--;

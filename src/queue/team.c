@@ -122,6 +122,7 @@ static unsigned count_off(part *self) {
     hqi_team *team = self->team;
     if (self->uncounted == 0)
         return atomic_load(&team->unfinished) & ~LEADER_GONE;
+    hqi_happens_before(&team->unfinished);
     const unsigned left = atomic_fetch_sub(&team->unfinished, self->uncounted) - self->uncounted;
     self->uncounted = 0;
     if (left == LEADER_GONE)
@@ -132,6 +133,7 @@ static unsigned count_off(part *self) {
 /* False if the thread has to give way. */
 static bool empty_share(part *self, hqi_share *share) {
     for (unsigned piece = 0; hqi_share_take(share, self->loop, &piece);) {
+        hqi_happens_after(&self->team->shares);
         run_piece(self->team, piece);
         self->uncounted++;
         if (hqi_forked() ||
@@ -287,6 +289,7 @@ static void start(hqi_team *team, uint32_t loop, const hqi_range_work *work) {
         team->name = work->name;
     set_hint(&team->shares, shares);
     set_hint(&team->helpers, helpers);
+    hqi_happens_before(&team->shares);
     /* Relaxed: the shares publish it. */
     atomic_store_explicit(&team->unfinished, cut.pieces, memory_order_relaxed);
     for (unsigned i = shares; i-- > 0;)
@@ -346,6 +349,7 @@ bool hqi_team_leave(hq_queue *queue) {
 
 void hqi_team_finish(hq_queue *queue) {
     hqi_team *team = atomic_load(&queue->team);
+    hqi_happens_after(&team->unfinished);
     if (atomic_load(&team->failure)) {
         hqi_failure *failure = atomic_exchange(&team->failure, NULL);
         hqi_timeline_fail(&queue->timeline, failure);

@@ -87,9 +87,9 @@ static hqi_step step_on_host(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wa
     if (!is_all_on_host(t))
         hqi_queue_fail(queue, ask_runtime(queue, t, false), t->src ? "a copy" : "a fill");
     else if (t->src)
-        memcpy(address(t->dst, t->dst_offset), address(t->src, t->src_offset), t->size);
+        hqi_copy_in_sight(address(t->dst, t->dst_offset), address(t->src, t->src_offset), t->size);
     else
-        memset(address(t->dst, t->dst_offset), t->value, t->size);
+        hqi_fill_in_sight(address(t->dst, t->dst_offset), t->value, t->size);
     hqi_queue_trace_end(queue, started_ns, t->src ? "copy" : "fill");
     return end_transfer(op);
 }

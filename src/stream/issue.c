@@ -104,7 +104,7 @@ static hq_status record_native(hqi_stream *stream, hqi_native_kind kind, void **
     HQI_TRY(hqi_scope_enter(&scope, stream->device, &stream->site));
     hq_status status = HQ_OK;
     if (hqi_event_pool_take(stream->device, &stream->site, kind, event))
-        status = scope.table->event_record(&stream->site, event);
+        status = HQI_UNSEEN(scope.table->event_record(&stream->site, event));
     hqi_scope_leave(&scope);
     if (status != HQ_OK) {
         hqi_event_pool_give(stream->device, kind, *event);
@@ -126,6 +126,7 @@ static hqi_mark *add_pending(hqi_stream *stream, hqi_mark *mark) {
     *(stream->oldest ? &stream->newest->next : &stream->oldest) = mark;
     stream->newest = mark;
     mark->issued_ns = hqi_coarse_ns();
+    hqi_happens_before(&mark->issued);
     atomic_store(&mark->issued, true);
     if (++stream->pending < UNOBSERVED_MARKS + stream->pending_to_poll)
         return NULL;

@@ -151,6 +151,7 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
         } else {
             if (stream->track)
                 trace_up_to(last);
+            hqi_happens_before(&stream->seen);
             atomic_store(&stream->seen, last->position.count);
         }
     }
@@ -164,6 +165,7 @@ static hqi_mark *pass_waits(hqi_mark *mark) {
         const hqi_point wait = mark->waits.items[mark->waits_passed];
         if (!hqi_point_is_complete(wait))
             return mark_at(wait);
+        hqi_happens_before(&mark->issued); /* another thread may pass the next wait */
         hqi_source_fail(&mark->source, 0, hqi_point_failure(wait));
     }
     return NULL;
@@ -185,6 +187,17 @@ static hqi_mark *later_of_same_stream(const hqi_stream *stream, hqi_mark *blocke
     return blocker;
 }
 
+/* For the thread sanitizer: a mark follows its issue, what the observer has seen in the driver, and
+ * the marks before it with their waits. The stream's progress skips counts, so each is announced.
+ */
+static void announce_end(const hqi_mark *mark) {
+    const hqi_stream *stream = mark->stream;
+    hqi_happens_after(&mark->issued);
+    hqi_happens_after(&stream->seen);
+    hqi_happens_before(&stream->seen);
+    hqi_happens_before(hqi_progress_key(&stream->completed, mark->position.count));
+}
+
 /* Under the lock. Takes the oldest mark off the list with its final status. */
 static void complete_oldest(hqi_stream *stream, uint64_t now) {
     hqi_mark *mark = stream->oldest;
@@ -193,6 +206,7 @@ static void complete_oldest(hqi_stream *stream, uint64_t now) {
     if (!fault && mark->source.failure)
         atomic_store(&stream->fault, hqi_failure_retain(mark->source.failure));
     mark->source.ended_ns = now;
+    announce_end(mark);
     stream->oldest = mark->next;
     stream->pending--;
     stream->pending_to_poll = hqi_min(stream->pending_to_poll, stream->pending);

@@ -1,0 +1,225 @@
+/* Each order that hq promises, as the only thing between two accesses to a plain variable. The
+ * other suites count with atomics, which the thread sanitizer takes for order. Usage: DEVICE */
+#include "support.h"
+
+#include <hq/uv.h>
+
+#include <sched.h>
+
+enum { ITEMS = 2, ROUNDS = 200 };
+
+static const char *device_name;
+static hq_device *device;
+static hq_queue *first, *second;
+static hq_event *event;
+static long values[ITEMS];
+
+/* The sanitizer takes a relaxed flag for no order. */
+static int raise_flag(void *flag) {
+    atomic_store_explicit((atomic_bool *)flag, true, memory_order_relaxed);
+    return 0;
+}
+
+static int await_flag(void *flag) {
+    while (!atomic_load_explicit((atomic_bool *)flag, memory_order_relaxed))
+        sched_yield();
+    return 0;
+}
+
+static int bump(void *value) {
+    ++*(long *)value;
+    return 0;
+}
+
+static int bump_all(void *unused) {
+    (void)unused;
+    for (size_t i = 0; i < ITEMS; i++)
+        bump(&values[i]);
+    return 0;
+}
+
+static void set_up(void) {
+    device = open_device(device_name);
+    first = new_queue(device, 0);
+    second = new_queue(device, HQ_QUEUE_IO); /* never on the same thread as the first */
+    event = new_event(HQ_EVENT_BLOCKING_SYNC);
+}
+
+static void tear_down(void) {
+    hq_event_release(event);
+    hq_queue_release(first);
+    hq_queue_release(second);
+}
+
+static void bump_and_record(hq_queue *queue) {
+    OK(hq_queue_submit(queue, bump_all, NULL));
+    OK(hq_event_record(event, queue));
+}
+
+/* Lets the queue's work end, mostly, without this thread coming to follow it. */
+static void let_end(hq_queue *queue) {
+    static atomic_bool reached;
+    atomic_store_explicit(&reached, false, memory_order_relaxed);
+    OK(hq_queue_submit(queue, raise_flag, &reached));
+    await_flag(&reached);
+}
+
+TEST_EACH(the_host_follows_what_it_has_seen_end, 5) {
+    for (int round = 0; round < ROUNDS; round++) {
+        bump_and_record(first);
+        if (variant == 0)
+            OK(hq_event_sync(event, HQ_FOREVER));
+        else if (variant == 1)
+            OK(hq_queue_sync(first, HQ_FOREVER));
+        else if (variant == 2)
+            OK(hq_device_sync(device, HQ_FOREVER));
+        else
+            EVENTUALLY((variant == 3 ? hq_event_query(event) : hq_queue_query(first)) == HQ_OK);
+        bump_all(NULL);
+    }
+}
+
+TEST(a_sync_follows_work_that_ended_long_ago) {
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(hq_queue_submit(first, bump_all, NULL));
+        test_pause();
+        OK(hq_queue_sync(first, HQ_FOREVER));
+        bump_all(NULL);
+    }
+}
+
+TEST_EACH(a_queue_follows_what_it_waits_for, 3) {
+    for (int round = 0; round < ROUNDS; round++) {
+        hq_queue *from = round % 2 ? first : second;
+        bump_and_record(from);
+        if (variant == 0)
+            OK(hq_queue_wait_event(from == first ? second : first, event));
+        else
+            OK(variant == 1 ? hq_device_wait_event(device, event) : hq_device_barrier(device));
+    }
+}
+
+TEST_EACH(device_wide_calls_follow_a_queue_that_has_left, 2) {
+    for (int round = 0; round < ROUNDS; round++) {
+        hq_queue *brief = new_queue(device, 0);
+        OK(hq_queue_submit(brief, bump_all, NULL));
+        hq_queue_release(brief);
+        test_pause();
+        if (variant == 1) {
+            OK(hq_device_barrier(device));
+            OK(hq_queue_submit(second, bump_all, NULL));
+        }
+        OK(hq_device_sync(device, HQ_FOREVER));
+        bump_all(NULL);
+    }
+}
+
+static int bump_and_complete(void *promise) {
+    bump_all(NULL);
+    hq_promise_complete(promise, 0);
+    return 0;
+}
+
+TEST(a_promise_follows_its_completer) {
+    hq_promise *promise = promise_on(event);
+    OK(hq_queue_wait_event(second, event));
+    OK(hq_queue_submit(second, bump_all, NULL));
+    OK(hq_queue_submit(first, bump_and_complete, promise));
+}
+
+TEST(a_join_follows_inputs_that_other_threads_have_passed) {
+    static atomic_bool open[ITEMS];
+    hq_queue *const queues[ITEMS] = {first, second};
+    hq_event *inputs[ITEMS];
+    for (size_t i = 0; i < ITEMS; i++) {
+        OK(hq_queue_submit(queues[i], await_flag, &open[i]));
+        OK(hq_queue_submit(queues[i], bump, &values[i]));
+        inputs[i] = recorded_on(queues[i]);
+    }
+    OK(hq_event_join(event, inputs, ITEMS));
+    for (size_t i = 0; i < ITEMS; i++) {
+        raise_flag(&open[i]);
+        let_end(queues[i]);
+        hq_event_release(inputs[i]);
+    }
+    OK(hq_event_sync(event, HQ_FOREVER));
+    bump_all(NULL);
+}
+
+static void bump_all_then_raise(void *flag, hq_status status) {
+    OK(status);
+    bump_all(NULL);
+    raise_flag(flag);
+}
+
+TEST(a_callback_follows_its_recording_and_its_call) {
+    static atomic_bool open, called;
+    let_end(first); /* a thread follows its creator, so the workers have to be there already */
+    OK(hq_queue_submit(second, await_flag, &open));
+    OK(hq_queue_submit(second, bump, &values[0]));
+    OK(hq_event_record(event, second));
+    bump(&values[1]);
+    OK(hq_event_on_complete(event, bump_all_then_raise, &called));
+    raise_flag(&open);
+    await_flag(&called);
+}
+
+static uv_async_t keep_alive; /* or the loop would end before the other thread asks for anything */
+
+static void close_loop(void *loop, hq_status status) {
+    OK(status);
+    bump_all(NULL);
+    hq_loop_detach(loop);
+    uv_close((uv_handle_t *)&keep_alive, NULL);
+}
+
+static int bump_and_call_back(void *loop) {
+    bump(&values[1]);
+    OK(hq_loop_on_complete(loop, event, close_loop, loop));
+    return 0;
+}
+
+TEST(a_loop_callback_follows_its_recording_and_its_call) {
+    uv_loop_t uv;
+    hq_loop *loop = NULL;
+    EXPECT(uv_loop_init(&uv) == 0);
+    EXPECT(uv_async_init(&uv, &keep_alive, NULL) == 0);
+    OK(hq_loop_attach(&uv, &loop));
+    OK(hq_queue_submit(first, bump, &values[0]));
+    OK(hq_event_record(event, first));
+    OK(hq_queue_submit(second, bump_and_call_back, loop));
+    EXPECT(uv_run(&uv, UV_RUN_DEFAULT) == 0 && uv_loop_close(&uv) == 0);
+}
+
+/* Each piece stays until the other is there, so they are on two threads. */
+static int bump_in_company(void *flags, size_t begin, size_t end) {
+    atomic_bool *here = flags;
+    EXPECT(end == begin + 1);
+    bump(&values[begin]);
+    raise_flag(&here[begin]);
+    return hq_worker_count() > 1 ? await_flag(&here[1 - begin]) : 0;
+}
+
+TEST(pieces_lie_between_their_neighbours_on_the_queue) {
+    static atomic_bool here[ROUNDS][ITEMS];
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(hq_queue_submit(second, bump_all, NULL));
+        OK(hq_queue_parallel(second, bump_in_company, here[round], 0, ITEMS, 1));
+    }
+}
+
+TEST(copied_arguments_share_nothing_with_earlier_ones) {
+    long arguments[32] = {0};
+    for (int round = 0; round < 10; round++) {
+        hq_queue *queue = round % 2 ? first : second;
+        for (int i = 0; i < ROUNDS; i++)
+            OK(hq_queue_submit_task(queue, &(hq_task){bump, arguments, sizeof arguments}));
+        let_end(queue);
+        test_pause();
+    }
+}
+
+int main(int argc, char **argv) {
+    device_name = argc > 1 ? argv[1] : "cpu";
+    return test_main("orders", set_up, tear_down);
+}
