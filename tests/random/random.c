@@ -2,18 +2,14 @@
  *
  * The threads give their operations under one lock, so that the model knows their order. Tasks,
  * callbacks, event syncs, promise completions and releases all happen outside it. */
+#include "game.h"
 #include "model.h"
 
-#include <hq/hq.h>
-
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <uv.h>
 
-enum { THREADS = 3, EVENTS = 2 * THREADS, LIVE_QUEUES = 6, STEPS = 1500, MAX_DEVICES = 16 };
-enum { HANG_SECONDS = 120 };
+enum { EVENTS = 2 * THREADS, LIVE_QUEUES = 6, STEPS = 1500 };
 
 typedef struct {
     hq_queue *handle; /* NULL once released */
@@ -35,13 +31,7 @@ typedef struct {
 } event;
 
 static struct {
-    uint64_t seed;
-    hq_device *devices[MAX_DEVICES];
-    size_t device_count;
     hq_device *nursery; /* for child queues, which a barrier would make wait for their parents */
-    uv_mutex_t lock;
-    uint64_t random;
-    int steps_left;
     queue queues[MAX_QUEUES];
     int queue_count;
     queue *live[LIVE_QUEUES];
@@ -54,22 +44,6 @@ static struct {
     atomic_int callbacks;
     atomic_uint computing;
 } world;
-
-_Noreturn static void give_up(int line, const char *what) {
-    fprintf(stderr, "seed %" PRIu64 ", line %d: %s (last error: %s)\n", world.seed, line, what,
-            hq_last_error());
-    hq_report(stderr);
-    _exit(EXIT_FAILURE);
-}
-
-#define EXPECT(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
-#define OK(call) EXPECT((call) == HQ_OK)
-#define PATIENCE (HANG_SECONDS * UINT64_C(1000000000))
-
-static unsigned below(size_t limit) {
-    world.random = world.random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (unsigned)((world.random >> 33) % limit);
-}
 
 static void expect_happened(const past *before) {
     EXPECT((world.completed_promises & before->promises) == before->promises);
@@ -103,7 +77,7 @@ enum { KINDS = sizeof kinds / sizeof *kinds };
 
 static queue *make_queue(void) {
     queue *q = &world.queues[world.queue_count++];
-    *q = (queue){.device = world.devices[below(world.device_count)], .blocking = below(8) == 0};
+    *q = (queue){.device = any_device(), .blocking = below(8) == 0};
     const unsigned kind = kinds[below(KINDS)];
     q->computes = kind == HQ_QUEUE_COMPUTE && !q->blocking;
     OK(hq_queue_create(q->device, kind | q->blocking | (below(4) ? 0 : HQ_QUEUE_HIGH_PRIORITY),
@@ -373,9 +347,9 @@ static void sync_under_lock(queue *q) {
 /* These three give the lock up for their call. */
 static void sync_event(const event *own) {
     complete_all_promises();
-    uv_mutex_unlock(&world.lock);
+    uv_mutex_unlock(&game.lock);
     expect_outcome(&own->past, hq_event_sync(own->handle, PATIENCE));
-    uv_mutex_lock(&world.lock);
+    uv_mutex_lock(&game.lock);
 }
 
 static void complete_a_promise(void) {
@@ -384,9 +358,9 @@ static void complete_a_promise(void) {
         return;
     const int number = below(2) ? __builtin_ctzll(open) : 63 - __builtin_clzll(open);
     world.open_promises &= ~(UINT64_C(1) << number);
-    uv_mutex_unlock(&world.lock);
+    uv_mutex_unlock(&game.lock);
     complete(number);
-    uv_mutex_lock(&world.lock);
+    uv_mutex_lock(&game.lock);
 }
 
 static void replace_queue(queue **slot) {
@@ -395,9 +369,9 @@ static void replace_queue(queue **slot) {
     hq_queue *released = (*slot)->handle;
     (*slot)->handle = NULL;
     *slot = make_queue();
-    uv_mutex_unlock(&world.lock);
+    uv_mutex_unlock(&game.lock);
     hq_queue_release(released);
-    uv_mutex_lock(&world.lock);
+    uv_mutex_lock(&game.lock);
 }
 
 static void order(queue *q, const event *any) {
@@ -459,12 +433,7 @@ static void take_step(size_t thread) {
     }
 }
 
-static uv_barrier_t curtain;
-static uint64_t programs;
-
 static void begin_program(void) {
-    world.random = world.seed;
-    world.steps_left = STEPS;
     world.queue_count = world.promise_count = 0;
     world.completed_promises = 0;
     for (size_t i = 0; i < LIVE_QUEUES; i++)
@@ -477,10 +446,7 @@ static void end_program(void) {
     complete_all_promises();
     for (int i = 0; i < world.queue_count; i++)
         hq_queue_release(world.queues[i].handle);
-    for (size_t i = 0; i < world.device_count; i++) {
-        for (hq_status status; (status = hq_device_sync(world.devices[i], PATIENCE)) != HQ_OK;)
-            EXPECT(status == HQ_ERR_TASK);
-    }
+    drain_devices();
     for (const uint64_t started_ns = uv_hrtime(); world.callbacks > 0; uv_sleep(0))
         EXPECT(uv_hrtime() - started_ns < PATIENCE);
     for (int i = 0; i < world.queue_count; i++)
@@ -489,51 +455,13 @@ static void end_program(void) {
         hq_buffer_release(world.queues[i].scratch);
         hq_buffer_release(world.queues[i].arrivals);
     }
-    world.seed++;
-}
-
-static void play(void *arg) {
-    const size_t thread = *(size_t *)arg;
-    for (uint64_t program = 0; program < programs; program++) {
-        if (thread == 0)
-            begin_program();
-        uv_barrier_wait(&curtain);
-        uv_mutex_lock(&world.lock);
-        while (world.steps_left-- > 0)
-            take_step(thread);
-        uv_mutex_unlock(&world.lock);
-        uv_barrier_wait(&curtain);
-        if (thread == 0)
-            end_program();
+    for (size_t i = 0; i < EVENTS; i++) {
+        hq_event_release(world.events[i].handle);
+        world.events[i].handle = NULL;
     }
 }
 
 int main(int argc, char **argv) {
-    if (argc < 4 || argc > 3 + MAX_DEVICES) {
-        fputs("Usage: test_random SEED OPERATIONS DEVICE...\n", stderr);
-        return EXIT_FAILURE;
-    }
-    world.seed = strtoull(argv[1], NULL, 10);
-    programs = (strtoull(argv[2], NULL, 10) + STEPS - 1) / STEPS;
-    printf("first seed %" PRIu64 "\n", world.seed);
-    fflush(stdout);
-    for (int i = 3; i < argc; i++)
-        OK(hq_device_open(argv[i], &world.devices[world.device_count++]));
     OK(hq_device_open("cpu:63", &world.nursery));
-    uv_mutex_init(&world.lock);
-    uv_barrier_init(&curtain, THREADS);
-    uv_thread_t threads[THREADS];
-    size_t numbers[THREADS];
-    for (size_t i = 0; i < THREADS; i++) {
-        numbers[i] = i;
-        EXPECT(uv_thread_create(&threads[i], play, &numbers[i]) == 0);
-    }
-    for (size_t i = 0; i < THREADS; i++)
-        uv_thread_join(&threads[i]);
-    for (size_t i = 0; i < EVENTS; i++)
-        hq_event_release(world.events[i].handle);
-    uv_barrier_destroy(&curtain);
-    OK(hq_shutdown(PATIENCE));
-    printf("%" PRIu64 " operations as the model allows\n", programs * STEPS);
-    return EXIT_SUCCESS;
+    return play(argc, argv, &(rules){STEPS, begin_program, take_step, end_program});
 }
