@@ -119,6 +119,7 @@ hq_status hqi_booking_lock(hqi_booking *booking) {
         const hqi_booked *booked = &booking->booked[i];
         hq_buffer *buffer = booked->buffer;
         hqi_lock_take(&buffer->lock);
+        hqi_happens_after(buffer->leases);
         if (!buffer->spare)
             buffer->spare = malloc(sizeof *buffer->spare);
         has_memory = has_memory && buffer->spare &&
@@ -140,8 +141,10 @@ static void add_lease(hqi_booking *booking, hq_buffer *buffer, hqi_role role, hq
     if (role == HQI_WRITER)
         hqi_leases_drop(set, &booking->dropped);
     /* Ended leases go as they come to the root, so they do not keep their queues for long. */
-    for (size_t i = 0; i < PRUNED_PER_USE && *set && hqi_point_is_complete((*set)->end); i++)
+    for (size_t i = 0; i < PRUNED_PER_USE && *set && hqi_point_is_complete((*set)->end); i++) {
+        hqi_happens_before(buffer->leases); /* for whoever would have waited for it */
         hqi_lease_drop(hqi_leases_pop(set), &booking->dropped);
+    }
     hqi_lease *lease = buffer->spare;
     buffer->spare = NULL;
     *lease = (hqi_lease){.end = hqi_point_retain(end), .span = booking->timeline->given_span};
@@ -187,6 +190,7 @@ static bool list_end(const hqi_lease *lease, void *arg) {
 
 bool hqi_buffer_list_dependencies(hq_buffer *buffer, unsigned access, hqi_points *points) {
     hqi_lock_take(&buffer->lock);
+    hqi_happens_after(buffer->leases);
     const bool listed =
         list_end(buffer->leases[HQI_WRITER], points) &&
         (!(access & HQ_WRITE) || !hqi_leases_visit(buffer->leases[HQI_READERS], list_end, points));

@@ -94,6 +94,8 @@ hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
     hq_buffer *block = find(shelf, request);
     if (block) {
         hqi_list_remove(shelf, &block->link);
+        hqi_happens_after(block);
+        hqi_happens_after(block->leases);
         block->state = HQI_TEMPORARY_IN_USE;
         hqi_refs_add(&block->refs, 1);
         cache->cached -= block->capacity;

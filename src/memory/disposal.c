@@ -11,6 +11,8 @@ static void free_memory(hq_buffer *buffer) {
     void *const release_arg = buffer->release_arg;
     hq_backend_memory memory = buffer->memory;
     memory.native = buffer->allocation;
+    hqi_happens_after(buffer);
+    hqi_happens_after(buffer->leases);
     if (hqi_checking()) /* before another buffer can have the address */
         hqi_shadow_forget(&buffer->shadow);
     if (buffer->capacity && device->is_cpu)
@@ -32,6 +34,7 @@ static void free_as_janitor(hqi_job *job, hqi_list *released) {
 
 static void hand_to_janitor(hq_buffer *buffer) {
     atomic_fetch_add(&buffer->device->frees_under_way, 1);
+    hqi_happens_before(buffer);
     buffer->job.run = free_as_janitor;
     hqi_janitor_add(buffer->device, &buffer->job);
 }
@@ -65,6 +68,7 @@ static bool has_to_wait(const hq_buffer *buffer) {
 static bool end_leases(hq_buffer *buffer, hqi_wakeups *wakeups) {
     while (take_next_end(buffer)) {
         if (has_to_wait(buffer)) {
+            hqi_happens_before(buffer); /* another thread goes on from here */
             hqi_point_watch(buffer->awaited, &buffer->waiter, wakeups);
             return false;
         }

@@ -161,7 +161,10 @@ hq_buffer *hq_buffer_retain(hq_buffer *buffer) {
 }
 
 void hq_buffer_release(hq_buffer *buffer) {
-    if (!buffer || hqi_forked() || !hqi_refs_drop(&buffer->refs))
+    if (!buffer || hqi_forked())
+        return;
+    hqi_happens_before(buffer); /* its release callback, or the block's next owner */
+    if (!hqi_refs_drop(&buffer->refs))
         return;
     if (hqi_buffer_is_temporary(buffer)) {
         hqi_cache_give(buffer);

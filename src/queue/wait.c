@@ -45,6 +45,7 @@ static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups
     hqi_mark *mark = HQI_OWNER(point.source, hqi_mark, source);
     if (!atomic_load(&mark->issued))
         return hqi_timeline_park(timeline, mark->position, HQI_HASTE_NONE, wakeups);
+    hqi_happens_after(&mark->issued);
     /* A known failure goes through the host, so that the later work is skipped. */
     if (!hqi_point_is_complete(point) && !(inherits(op) && hqi_point_failure(point)) &&
         (mark->stream == stream || hqi_stream_wait(stream, mark, inherits(op))))
@@ -72,7 +73,10 @@ static bool is_satisfied(hqi_timeline *waiter, hqi_point point) {
     const uint64_t done = hqi_progress_done(point.source->progress);
     waiter->waits_unchecked =
         waiter->traits.lingers && done + FAR_BEHIND < point.count ? FAR_BEHIND : 0;
-    return done >= point.count && !hqi_point_failure(point);
+    if (done < point.count || hqi_point_failure(point))
+        return false;
+    hqi_timeline_omit_wait(waiter, point);
+    return true;
 }
 
 bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point) {
