@@ -1,7 +1,10 @@
 #include "bench.h"
 
+#include <malloc.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 #include <uv.h>
 
 enum { REPEATS = 9, MAX_VARIANTS = 4, WARM_UP_NS = 100000000 };
@@ -52,6 +55,23 @@ void measure(bench_fn run, size_t variants, double *medians) {
         medians[variant] = median(samples[variant], (size_t)bench_repeats);
 }
 
+double in_own_process(const char *variable, const char *value, double (*run)(void)) {
+    int ends[2];
+    double result = 0;
+    VERIFY(pipe(ends) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        setenv(variable, value, 1);
+        result = run();
+        _exit(write(ends[1], &result, sizeof result) != sizeof result);
+    }
+    close(ends[1]);
+    VERIFY(read(ends[0], &result, sizeof result) == sizeof result &&
+           waitpid(child, NULL, 0) == child);
+    close(ends[0]);
+    return result;
+}
+
 const char *verdict(bool met) {
     return bench_divisor > 1 ? "" : met ? "met" : "MISSED";
 }
@@ -69,6 +89,11 @@ double percent_of_core(void (*wait)(void)) {
     const double started = now_ns();
     wait();
     return 100 * (double)(clock() - used) / CLOCKS_PER_SEC / ((now_ns() - started) / 1e9);
+}
+
+double heap_bytes(void) {
+    const struct mallinfo2 heap = mallinfo2();
+    return (double)(heap.uordblks + heap.hblkhd);
 }
 
 int thread_count(void) {

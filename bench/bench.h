@@ -34,6 +34,9 @@ typedef double (*bench_fn)(size_t variant);
 /* Warms each variant up, then runs all in turn. */
 void measure(bench_fn run, size_t variants, double *medians);
 
+/* hq reads its variables once, so this runs in a child. This process must not have used hq. */
+double in_own_process(const char *variable, const char *value, double (*run)(void));
+
 const char *verdict(bool met);
 
 /* A line of the two-column tables. */
@@ -44,6 +47,7 @@ void print_at_most(const char *what, double value, const char *unit, double limi
  */
 double percent_of_core(void (*wait)(void));
 
+double heap_bytes(void);
 int thread_count(void);
 
 int empty_task(void *arg);
@@ -56,6 +60,8 @@ void bench_queues(const char *only);
 void bench_loop(void);
 void bench_growth(void);
 void bench_tracing(void);
+void bench_checker(void);
+void bench_buffers(void);
 void bench_load(const char *only);
 
 bool is_load_workload(const char *name);

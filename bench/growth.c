@@ -3,7 +3,6 @@
 
 #include <hq/uv.h>
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 enum { MANY = 100000 };
@@ -11,11 +10,6 @@ enum { MANY = 100000 };
 static hq_device *cpu;
 static hq_event *gate;
 static hq_queue *queues[MANY];
-
-static double heap_bytes(void) {
-    const struct mallinfo2 heap = mallinfo2();
-    return (double)(heap.uordblks + heap.hblkhd);
-}
 
 static hq_promise *shut_gate(void) {
     hq_promise *promise = NULL;

@@ -7,8 +7,9 @@ int main(int argc, char **argv) {
     bench_start(&argc, argv);
     const char *only = argv[1];
     if (argc > 2 || (only && only[0] == '-')) {
-        fputs("Usage: hq-bench [cpu | loop | growth | load | trace | WORKLOAD] [--quick]\n",
-              stderr);
+        fputs(
+            "Usage: hq-bench [cpu | loop | growth | load | buffers | trace | WORKLOAD] [--quick]\n",
+            stderr);
         return 2;
     }
     uv_cpu_info_t *cpus = NULL;
@@ -18,13 +19,18 @@ int main(int argc, char **argv) {
            uv_available_parallelism(), bench_repeats);
     uv_free_cpu_info(cpus, count);
     if (!only) {
-        bench_tracing(); /* first, as it forks */
+        bench_tracing(); /* these two first, as they fork */
+        bench_checker();
+        bench_buffers();
         bench_queues(NULL);
         bench_loop();
         bench_growth();
         bench_load(NULL);
     } else if (strcmp(only, "trace") == 0) {
         bench_tracing();
+    } else if (strcmp(only, "buffers") == 0) {
+        bench_checker();
+        bench_buffers();
     } else if (strcmp(only, "loop") == 0) {
         bench_loop();
     } else if (strcmp(only, "growth") == 0) {

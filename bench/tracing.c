@@ -1,9 +1,6 @@
 /* What HQ_TRACE adds to a task. hq reads the variable once, so each sample is a process. */
 #include "bench.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 static double time_tasks(void) {
     hq_device *cpu = NULL;
     hq_queue *queue = NULL;
@@ -18,19 +15,7 @@ static double time_tasks(void) {
 }
 
 static double sample(size_t traced) {
-    int ends[2];
-    double each = 0;
-    VERIFY(pipe(ends) == 0);
-    const pid_t child = fork();
-    if (child == 0) {
-        setenv("HQ_TRACE", traced ? "/dev/null" : "", 1);
-        each = time_tasks();
-        _exit(write(ends[1], &each, sizeof each) != sizeof each);
-    }
-    close(ends[1]);
-    VERIFY(read(ends[0], &each, sizeof each) == sizeof each && waitpid(child, NULL, 0) == child);
-    close(ends[0]);
-    return each;
+    return in_own_process("HQ_TRACE", traced ? "/dev/null" : "", time_tasks);
 }
 
 void bench_tracing(void) {

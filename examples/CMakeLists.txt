@@ -18,6 +18,8 @@ add_example(cholesky cholesky.c)
 target_link_libraries(cholesky PRIVATE m)
 add_example(file_pipeline file_pipeline.c)
 target_link_libraries(file_pipeline PRIVATE example_kernels m)
+add_example(short_pipeline short_pipeline.c)
+target_link_libraries(short_pipeline PRIVATE example_kernels m)
 add_example(halo halo/halo.c halo/slab.c)
 target_link_libraries(halo PRIVATE example_kernels)
 

@@ -25,6 +25,7 @@ struct hqi_shadow {
     scar *scars; /* oldest first */
     size_t count;
     size_t capacity;
+    size_t kept;       /* by the latest search for old ones */
     hqi_clock written; /* of an ordered buffer, like the next */
     hqi_clock used;
 };
@@ -158,7 +159,10 @@ static void report(const hqi_touch *touch, const hqi_deed *deed, const scar *old
 static void check_against(hqi_shadow *shadow, const hqi_touch *touch, const hqi_deed *deed,
                           const hqi_clock *clock, const hqi_clock *floor) {
     const hqi_extent extent = in_space(touch);
-    drop_scars(shadow, is_behind, floor);
+    if (shadow->count >= hqi_min(2 * shadow->kept, (size_t)MAX_SCARS)) {
+        drop_scars(shadow, is_behind, floor);
+        shadow->kept = shadow->count;
+    }
     for (const scar *old = shadow->scars; old != shadow->scars + shadow->count; old++) {
         if (!(old->writes || touch->writes) || follows(clock, old))
             continue;
@@ -187,13 +191,15 @@ static bool are_alike(const scar *a, const scar *b) {
 /* Then whatever races with the old one races with the new one too, under the same names. */
 static bool is_superseded(const scar *old, const void *arg) {
     const scar *fresh = arg;
+    if (!are_alike(old, fresh))
+        return false;
     const hqi_extent in = old->extent;
     const hqi_extent out = fresh->extent;
     const bool inside = out.rows == 1
                             ? out.start <= in.start && hqi_extent_end(in) <= hqi_extent_end(out)
                             : out.start == in.start && out.pitch == in.pitch &&
                                   out.width >= in.width && out.rows >= in.rows;
-    return inside && (fresh->writes || !old->writes) && are_alike(old, fresh);
+    return inside && (fresh->writes || !old->writes);
 }
 
 /* The older takes the newer's bytes if the two adjoin. With its earlier tick it may miss a race,

@@ -10,7 +10,7 @@ static bool is_in_order(const hq_buffer *buffer, unsigned access) {
 }
 
 /* A temporary's last release covers all work of its home queue. */
-static bool has_to_remember(const hqi_use *use, const hqi_timeline *timeline, bool on_stream) {
+bool hqi_use_needs_booking(const hqi_use *use, const hqi_timeline *timeline, bool on_stream) {
     if (is_in_order(use->buffer, use->access))
         return true;
     return hqi_buffer_is_temporary(use->buffer) ? use->buffer->home != timeline : on_stream;
@@ -40,7 +40,7 @@ hq_status hqi_booking_open(hqi_booking *booking, const hqi_timeline *timeline, c
     booking->count = booking->dependency_count = 0;
     size_t count = 0;
     for (size_t i = 0; i < use_count; i++)
-        count += has_to_remember(&uses[i], timeline, on_stream);
+        count += hqi_use_needs_booking(&uses[i], timeline, on_stream);
     if (count == 0)
         return HQ_OK;
     booking->booked =
@@ -48,7 +48,7 @@ hq_status hqi_booking_open(hqi_booking *booking, const hqi_timeline *timeline, c
     if (!booking->booked)
         return HQI_OUT_OF_MEMORY("a list of buffers");
     for (size_t i = 0; i < use_count; i++) {
-        if (has_to_remember(&uses[i], timeline, on_stream))
+        if (hqi_use_needs_booking(&uses[i], timeline, on_stream))
             booking->booked[booking->count++] = (hqi_booked){uses[i].buffer, uses[i].access};
     }
     if (count > 1)
@@ -147,6 +147,8 @@ static void add_lease(hqi_booking *booking, hq_buffer *buffer, hqi_role role, hq
     }
     hqi_lease *lease = buffer->spare;
     buffer->spare = NULL;
+    atomic_store_explicit(&buffer->has_leases, true,
+                          memory_order_relaxed); /* the release publishes it */
     *lease = (hqi_lease){.end = hqi_point_retain(end), .span = booking->timeline->given_span};
     hqi_lease_drop(hqi_leases_add(set, lease), &booking->dropped);
 }

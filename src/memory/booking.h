@@ -33,7 +33,10 @@ typedef struct hqi_booking {
     hqi_dependency few_dependencies[HQI_FEW_BOOKED];
 } hqi_booking;
 
-/* With no lock held. `on_stream` says that the work goes on after its step. */
+/* Whether the buffer has to remember it. `on_stream` says that the work goes on after its step. */
+bool hqi_use_needs_booking(const hqi_use *use, const hqi_timeline *timeline, bool on_stream);
+
+/* With no lock held. */
 hq_status hqi_booking_open(hqi_booking *booking, const hqi_timeline *timeline, const hqi_use *uses,
                            size_t use_count, bool on_stream);
 

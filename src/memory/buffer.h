@@ -47,16 +47,17 @@ struct hq_buffer {
 
     hqi_lock lock;
     hqi_lease *leases[HQI_ROLES]; /* under lock */
+    atomic_bool has_leases;       /* false spares a look under the lock */
     hqi_lease *spare;             /* under lock; made ahead, so that adding one cannot fail */
     hqi_shadow *shadow;           /* under the checker's lock */
 
-    /* Of a temporary. The first finds where the work of its home queue ends, and fails only if that
-     * queue can take no record now. */
-    bool (*find_home_end)(hq_buffer *buffer);
-    hqi_timeline *home;        /* with a reference to its first span */
-    hqi_point home_end;        /* under lock; owned; as of the last release */
-    bool home_end_known;       /* under lock */
-    hqi_temporary_state state; /* under the cache's lock, like the next */
+    /* Of a temporary. `find_home_end` gives the owned point at which the work of a device queue
+     * ends, and fails only if that queue can take no record now. */
+    bool (*find_home_end)(hqi_timeline *home, hqi_point *end);
+    hqi_timeline *home; /* the queue that it was allocated on; with a reference to its first span */
+    hqi_temporary_state state; /* under the cache's lock, like the next three and `refs` */
+    bool home_end_known;
+    hqi_point home_end; /* owned; as of the last release */
     hqi_link link;
 
     /* For its disposal. */

@@ -61,12 +61,13 @@ static bool allows_lease(const hqi_lease *lease, void *request) {
 /* Under the cache's lock. */
 static bool is_free_for(hq_buffer *block, hqi_cache_request *request) {
     request->has_others = false;
-    hqi_lock_take(&block->lock);
     bool allowed = block->home == request->timeline ||
                    (block->home_end_known && allows_end(block->home, block->home_end, request));
+    if (!allowed || !atomic_load(&block->has_leases))
+        return allowed;
+    hqi_lock_take(&block->lock);
     for (size_t role = 0; role < HQI_ROLES && allowed; role++)
-        allowed =
-            !block->leases[role] || !hqi_leases_visit(block->leases[role], allows_lease, request);
+        allowed = !hqi_leases_visit(block->leases[role], allows_lease, request);
     hqi_lock_give(&block->lock);
     return allowed;
 }
@@ -87,6 +88,13 @@ static hq_buffer *find(const hqi_list *shelf, hqi_cache_request *request) {
     return NULL;
 }
 
+/* Under the cache's lock, and so relaxed. Returns the new count. */
+static size_t change_count(hq_buffer *block, int change) {
+    const size_t refs = atomic_load_explicit(&block->refs, memory_order_relaxed) + (size_t)change;
+    atomic_store_explicit(&block->refs, refs, memory_order_relaxed);
+    return refs;
+}
+
 hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
     hqi_device_cache *cache = &device->cache;
     hqi_list *shelf = shelf_for(device, request->size);
@@ -97,7 +105,7 @@ hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
         hqi_happens_after(block);
         hqi_happens_after(block->leases);
         block->state = HQI_TEMPORARY_IN_USE;
-        hqi_refs_add(&block->refs, 1);
+        change_count(block, 1);
         cache->cached -= block->capacity;
         cache->in_use += block->capacity;
     }
@@ -112,17 +120,48 @@ static void shelve(hq_buffer *block) {
     block->device->cache.cached += block->capacity;
 }
 
+void hqi_cache_retain(hq_buffer *buffer) {
+    hqi_lock_take(&buffer->device->cache.lock);
+    change_count(buffer, 1);
+    hqi_lock_give(&buffer->device->cache.lock);
+}
+
+/* For a block that no other thread can hand out or dispose of. Returns the owned point that it
+ * replaces. A CPU queue's end is always known, and needs no lock. */
+static hqi_point renew_home_end(hq_buffer *block) {
+    hqi_point replaced = block->home_end;
+    if (block->home->traits.has_stream) {
+        block->home_end = (hqi_point){0};
+        block->home_end_known = block->find_home_end(block->home, &block->home_end);
+        return replaced;
+    }
+    block->home_end = hqi_timeline_so_far(block->home);
+    block->home_end_known = true;
+    if (replaced.source == block->home_end.source)
+        return (hqi_point){0};
+    hqi_point_retain(block->home_end);
+    return replaced;
+}
+
 /* A pending task may retain and release a temporary that its user has released, so its count can
  * reach 0 more than once. */
-void hqi_cache_give(hq_buffer *buffer) {
+void hqi_cache_release(hq_buffer *buffer) {
     hqi_device_cache *cache = &buffer->device->cache;
-    buffer->find_home_end(buffer);
+    hqi_point replaced = {0};
     hqi_lock_take(&cache->lock);
-    if (buffer->state == HQI_TEMPORARY_IN_USE && atomic_load(&buffer->refs) == 0) {
+    if (change_count(buffer, -1) == 0 && buffer->state == HQI_TEMPORARY_IN_USE) {
+        const bool calls_vendor = buffer->home->traits.has_stream;
+        buffer->state = HQI_TEMPORARY_CACHED;
+        if (calls_vendor)
+            hqi_lock_give(&cache->lock);
+        replaced = renew_home_end(buffer);
+        if (calls_vendor)
+            hqi_lock_take(&cache->lock);
         cache->in_use -= buffer->capacity;
         shelve(buffer);
     }
     hqi_lock_give(&cache->lock);
+    hqi_point_release(replaced);
 }
 
 void hqi_cache_dispose(hq_buffer *buffer) {
@@ -130,22 +169,6 @@ void hqi_cache_dispose(hq_buffer *buffer) {
     buffer->state = HQI_TEMPORARY_DISPOSED;
     hqi_lock_give(&buffer->device->cache.lock);
     hqi_buffer_dispose(buffer);
-}
-
-static bool knows_home_end(hq_buffer *block) {
-    hqi_lock_take(&block->lock);
-    const bool known = block->home_end_known;
-    hqi_lock_give(&block->lock);
-    return known || block->find_home_end(block);
-}
-
-/* Work that has ended unseen must not keep its memory from an allocation that needs it now. */
-static void poll_home_end(hq_buffer *block) {
-    hqi_lock_take(&block->lock);
-    const hqi_point end = hqi_point_retain(block->home_end);
-    hqi_lock_give(&block->lock);
-    hqi_point_poll(end);
-    hqi_point_release(end);
 }
 
 bool hqi_cache_trim(hq_device *device) {
@@ -164,8 +187,11 @@ bool hqi_cache_trim(hq_device *device) {
     bool any = false;
     for (hqi_link *link; (link = hqi_list_pop(&blocks));) {
         hq_buffer *block = block_at(link);
-        if (knows_home_end(block)) {
-            poll_home_end(block);
+        if (!block->home_end_known)
+            hqi_point_release(renew_home_end(block));
+        if (block->home_end_known) {
+            /* Work that has ended unseen must not keep memory from an allocation that needs it. */
+            hqi_point_poll(block->home_end);
             hqi_buffer_dispose(block);
             any = true;
         } else {

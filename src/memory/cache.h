@@ -28,8 +28,10 @@ typedef struct hqi_cache_request {
 /* A block with one more reference, or NULL. It still has its leases. */
 hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request);
 
-/* After a temporary's last release. Call with no lock held. */
-void hqi_cache_give(hq_buffer *buffer);
+/* For a temporary. Its count changes under the cache's lock, which its last release needs anyway.
+ * Call with no lock held. */
+void hqi_cache_retain(hq_buffer *buffer);
+void hqi_cache_release(hq_buffer *buffer);
 
 /* For a block that has been taken and has passed its memory on to another buffer. */
 void hqi_cache_dispose(hq_buffer *buffer);

@@ -44,9 +44,9 @@ static void hand_to_janitor(hq_buffer *buffer) {
 static bool take_next_end(hq_buffer *buffer) {
     hqi_lease *lease = NULL;
     hqi_point_release(buffer->awaited);
-    hqi_lock_take(&buffer->lock);
     buffer->awaited = buffer->home_end;
     buffer->home_end = (hqi_point){0};
+    hqi_lock_take(&buffer->lock);
     for (size_t role = 0; role < HQI_ROLES && !buffer->awaited.source; role++) {
         if (buffer->leases[role]) {
             lease = hqi_leases_pop(&buffer->leases[role]);

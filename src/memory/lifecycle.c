@@ -155,7 +155,9 @@ hq_status hq_buffer_adopt(hq_device *device, void *native, size_t size, unsigned
 }
 
 hq_buffer *hq_buffer_retain(hq_buffer *buffer) {
-    if (buffer)
+    if (buffer && hqi_buffer_is_temporary(buffer) && !hqi_forked())
+        hqi_cache_retain(buffer);
+    else if (buffer)
         hqi_refs_add(&buffer->refs, 1);
     return buffer;
 }
@@ -164,12 +166,12 @@ void hq_buffer_release(hq_buffer *buffer) {
     if (!buffer || hqi_forked())
         return;
     hqi_happens_before(buffer); /* its release callback, or the block's next owner */
-    if (!hqi_refs_drop(&buffer->refs))
-        return;
     if (hqi_buffer_is_temporary(buffer)) {
-        hqi_cache_give(buffer);
+        hqi_cache_release(buffer);
         return;
     }
+    if (!hqi_refs_drop(&buffer->refs))
+        return;
     if (buffer->capacity)
         hqi_cache_count_out(buffer);
     hqi_buffer_dispose(buffer);

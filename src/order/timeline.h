@@ -144,7 +144,13 @@ static inline hqi_op *hqi_timeline_slot(const hqi_timeline *timeline) {
 static inline void hqi_timeline_append(hqi_timeline *timeline, const hqi_op_type *type,
                                        size_t size) {
     hqi_ops_publish(&timeline->writer, type, size);
-    timeline->given++;
+    __atomic_store_n(&timeline->given, timeline->given + 1, __ATOMIC_RELAXED); /* see below */
+}
+
+/* With no lock: covers all that this thread can know to have been given. The point is borrowed, and
+ * says nothing of failures. Relaxed: it publishes nothing. */
+static inline hqi_point hqi_timeline_so_far(hqi_timeline *timeline) {
+    return (hqi_point){&timeline->first_span, __atomic_load_n(&timeline->given, __ATOMIC_RELAXED)};
 }
 
 /* After appending, if anything. True if the caller has become the owner. */

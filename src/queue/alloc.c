@@ -24,41 +24,24 @@ static bool can_take_mark(hq_queue *queue) {
     return can;
 }
 
-/* Takes a borrowed point, and returns the owned one that it replaces. */
-static hqi_point set_home_end(hq_buffer *buffer, bool known, hqi_point end) {
-    hqi_point replaced = {0};
-    hqi_lock_take(&buffer->lock);
-    if (end.source != buffer->home_end.source) {
-        replaced = buffer->home_end;
-        hqi_point_retain(end);
+static bool find_home_end(hqi_timeline *home, hqi_point *end) {
+    hq_queue *queue = hqi_queue_of(home);
+    const bool may_mark = can_take_mark(queue);
+    hqi_lock_take(&home->lock);
+    if (home->retired) { /* and so its spans may be gone */
+        if (queue->last_mark)
+            *end = hqi_point_retain(hqi_mark_point(queue->last_mark));
+        hqi_lock_give(&home->lock);
+        return true;
     }
-    buffer->home_end = end;
-    buffer->home_end_known = known;
-    hqi_lock_give(&buffer->lock);
-    return replaced;
-}
-
-static bool find_home_end(hq_buffer *buffer) {
-    hq_queue *queue = hqi_queue_of(buffer->home);
-    bool known = !queue->stream || can_take_mark(queue);
-    hqi_point end = {0};
-    hqi_lock_take(&queue->timeline.lock);
-    const bool retired = queue->timeline.retired; /* and so its spans may be gone */
-    if (retired && queue->last_mark) {
-        end = hqi_mark_point(queue->last_mark);
-    } else if (!retired && known) {
-        const bool marks = hqi_queue_needs_mark(queue);
-        known = !marks || hqi_queue_reserve_tail(queue, HQI_NATIVE_PLAIN) == HQ_OK;
-        end = known ? hqi_queue_tail(queue, HQI_NATIVE_PLAIN) : end;
-        queue->last_mark_unused |= marks && known;
+    const bool marks = hqi_queue_needs_mark(queue);
+    const bool known =
+        !marks || (may_mark && hqi_queue_reserve_tail(queue, HQI_NATIVE_PLAIN) == HQ_OK);
+    if (known) {
+        *end = hqi_point_retain(hqi_queue_tail(queue, HQI_NATIVE_PLAIN));
+        queue->last_mark_unused |= marks;
     }
-    known |= retired;
-    const hqi_point replaced = set_home_end(buffer, known, end);
-    if (retired || !queue->stream)
-        hqi_lock_give(&queue->timeline.lock);
-    else
-        hqi_queue_unlock_and_drive(queue);
-    hqi_point_release(replaced);
+    hqi_queue_unlock_and_drive(queue);
     return known;
 }
 
@@ -114,9 +97,9 @@ static bool note_lease(const hqi_lease *lease, void *users) {
 }
 
 static hq_status list_users(hq_buffer *block, block_users *users) {
-    hqi_lock_take(&block->lock);
     users->idle = block->home_end_known;
     bool listed = note_user(users, block->home, block->home_end);
+    hqi_lock_take(&block->lock);
     for (size_t role = 0; role < HQI_ROLES && listed; role++)
         listed = !hqi_leases_visit(block->leases[role], note_lease, users);
     hqi_lock_give(&block->lock);
@@ -168,6 +151,7 @@ static void forget_users(hq_buffer *block) {
     hqi_lock_take(&block->lock);
     for (size_t role = 0; role < HQI_ROLES; role++)
         hqi_leases_drop(&block->leases[role], &pile);
+    atomic_store(&block->has_leases, false);
     hqi_lock_give(&block->lock);
     hqi_leases_free(pile);
 }

@@ -83,19 +83,45 @@ static void write_op(hq_queue *queue, const hq_work *work, size_t size, size_t n
         hqi_team_expect_loop(queue);
 }
 
+static bool is_plain(const hq_queue *queue, const hqi_use *uses, size_t count) {
+    bool plain = queue->plain;
+    for (size_t i = 0; i < count && plain; i++)
+        plain = !hqi_use_needs_booking(&uses[i], &queue->timeline, false);
+    return plain;
+}
+
+/* Then the smallest operation will do, and the cache traffic goes with the size. */
+static bool is_bare_call(const hq_work *work) {
+    bool bare = work->task && !work->name && !work->cleanup && work->arg_size == 0;
+    for (size_t i = 0; i < work->use_count && bare; i++)
+        bare = hqi_buffer_is_temporary(work->uses[i].buffer);
+    return bare;
+}
+
 /* `*accepted` says whether the operation has taken the cleanup over. */
 static hq_status give(hq_queue *queue, const hq_work *work, const hqi_use *uses, bool *accepted) {
+    const bool plain = is_plain(queue, uses, work->use_count);
+    if (plain && is_bare_call(work))
+        return hq_queue_submit(queue, work->task, work->arg);
     if (work->range) {
         HQI_TRY(hqi_check_process());
         HQI_TRY(hqi_team_prepare(queue));
     }
     const size_t name_size = work->name ? hqi_utf8_prefix(work->name, MAX_NAME) + 1 : 0;
     const size_t head = sizeof(hqi_work_op) + work->use_count * sizeof(hq_buffer *) + name_size;
-    const hqi_work given = {.type = work->task     ? &hqi_task_type
-                                    : work->launch ? hqi_launch_type(queue)
-                                                   : &hqi_parallel_type,
-                            .size = hqi_round_up(head, HQI_OP_ALIGNMENT) +
-                                    hqi_args_room(work->arg_size),
+    const size_t size = hqi_round_up(head, HQI_OP_ALIGNMENT) + hqi_args_room(work->arg_size);
+    const hqi_op_type *type = work->task     ? &hqi_task_type
+                              : work->launch ? hqi_launch_type(queue)
+                                             : &hqi_parallel_type;
+    if (plain) {
+        HQI_TRY(hqi_submit_begin_plain(queue, size));
+        *accepted = true;
+        write_op(queue, work, size, name_size);
+        hqi_submit_commit_plain(queue, type, size);
+        return HQ_OK;
+    }
+    const hqi_work given = {.type = type,
+                            .size = size,
                             .name = work->task     ? "task"
                                     : work->launch ? "launch"
                                                    : "parallel loop",
@@ -105,7 +131,7 @@ static hq_status give(hq_queue *queue, const hq_work *work, const hqi_use *uses,
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, given));
     *accepted = true;
-    write_op(queue, work, given.size, name_size);
+    write_op(queue, work, size, name_size);
     return hqi_submit_commit(queue, &submission);
 }
 

@@ -38,6 +38,15 @@ class ExamplesTest(unittest.TestCase):
             self.assertIn(f"entropy: {bits:.6f} bits", result.stdout)
             for stage in "read", "upload", "kernel", "download", "merge", "pipelined":
                 self.assertRegex(result.stdout, rf"\n  {stage} +\d+\.\d\d ms")
+            result = run("short_pipeline", self.file_of(data))
+            self.assertEqual((result.returncode, result.stdout),
+                             (0, f"entropy: {bits:.6f} bits per byte\n"), result.stderr)
+
+    def test_a_failed_read_follows_the_data(self):
+        self.file_of(b"an entry gives the folder a size on any file system")
+        result = run("short_pipeline", self.folder)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertIn('task "read" failed on queue "read": Is a directory', result.stderr)
 
     def test_files_that_cannot_be_used(self):
         os.mkfifo(f"{self.folder}/pipe")
