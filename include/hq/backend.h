@@ -58,6 +58,15 @@ static inline char *hq_backend_address(hq_backend_place place) {
 typedef hq_status (*hq_backend_copy_fn)(const hq_backend_site *site, hq_backend_place dst,
                                         hq_backend_place src, size_t size);
 
+/** The shape of a 2-D copy, in bytes. Both pitches are at least the width. Since 1.1. */
+typedef struct hq_backend_rect {
+    size_t width;     /**< Of a row; never 0. */
+    size_t rows;      /**< At least 2. */
+    size_t dst_pitch; /**< From the start of one row of the destination to that of the next. */
+    size_t src_pitch; /**< Likewise for the source. */
+    bool with_peer;   /**< One end is memory of another device; see `peer_enable`. */
+} hq_backend_rect;
+
 /** The table. Entries are required unless marked; hq covers for a missing optional one. */
 typedef struct hq_backend {
     size_t size;      /**< `sizeof(hq_backend)`, which versions the table. */
@@ -133,6 +142,20 @@ typedef struct hq_backend {
     /** Optional. Like `event_create`, for an event on which `event_sync` sleeps although the device
      * has HQ_BACKEND_SYNC_SPINS. */
     hq_status (*event_create_sleeping)(const hq_backend_site *site, bool timing, void **event);
+    /** Optional. Enqueues a 2-D copy, whose ends share no byte and need not keep to
+     * `copy_alignment`. After HQ_ERR_UNSUPPORTED, with nothing enqueued and no message, hq copies
+     * row by row. */
+    hq_status (*copy_2d_async)(const hq_backend_site *site, hq_backend_place dst,
+                               hq_backend_place src, const hq_backend_rect *rect);
+    /** Optional. Lets this device's copy entries take, as one end, memory of `peer`, another open
+     * device of the back end, until either is closed. May be called again. HQ_ERR_UNSUPPORTED, with
+     * no message, says that the two have no such path. */
+    hq_status (*peer_enable)(const hq_backend_site *site, const hq_backend_site *peer);
+    /** Optional, for a runtime whose copy between devices takes no stream. Copies from this
+     * device's memory to that of `peer` before it returns. After HQ_ERR_UNSUPPORTED, with no
+     * message, hq goes through the host. */
+    hq_status (*copy_to_peer)(const hq_backend_site *site, const hq_backend_site *peer,
+                              hq_backend_place dst, hq_backend_place src, size_t size);
 } hq_backend;
 
 /** Copies the table and its name, and adds its devices to the end of the list.

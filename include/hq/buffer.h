@@ -80,11 +80,22 @@ HQ_API void *hq_buffer_data(const hq_buffer *buffer);
 /** The device pointer or `cl_mem`; for host memory, its address. */
 HQ_API void *hq_buffer_native(const hq_buffer *buffer);
 
-/** Copies in queue order and keeps both buffers alive meanwhile.
- * @return HQ_ERR_INVALID if a range is out of bounds or the two overlap; HQ_ERR_WRONG_DEVICE unless
- * each end is host-addressable or memory of the queue's device. */
+/** Copies in queue order and keeps both buffers alive meanwhile. The two may be of any devices and
+ * back ends, and need not be of the queue's. Between two devices the bytes go directly where the
+ * vendor has peer access, and else in pieces through at most 6 MiB of pinned memory, which hq keeps
+ * for that pair until hq_shutdown(). If the copy fails, any part of it may have been done.
+ * @return HQ_ERR_INVALID if a range is out of bounds or the two overlap. */
 HQ_API hq_status hq_queue_copy(hq_queue *queue, hq_buffer *dst, size_t dst_offset, hq_buffer *src,
                                size_t src_offset, size_t size);
+
+/** Copies `rows` rows of `width` bytes, under the rules of hq_queue_copy(). Row `r` of each end
+ * starts at its offset plus `r` times its pitch. The bytes between the rows are not used, so the
+ * ends may be interleaved in one buffer, and the last row needs no padding. Since 1.1.
+ * @return HQ_ERR_INVALID if a row is out of bounds, if the ends share a byte, or if there are
+ * several rows and a pitch is less than the width. */
+HQ_API hq_status hq_queue_copy_2d(hq_queue *queue, hq_buffer *dst, size_t dst_offset,
+                                  size_t dst_pitch, hq_buffer *src, size_t src_offset,
+                                  size_t src_pitch, size_t width, size_t rows);
 
 /** Sets `size` bytes in queue order, under the rules of hq_queue_copy(). */
 HQ_API hq_status hq_queue_fill(hq_queue *queue, hq_buffer *dst, size_t offset, uint8_t value,

@@ -69,6 +69,10 @@ struct hq_device {
     atomic_uint frees_under_way;
     atomic_bool misaligns; /* its back end has given host memory that was not aligned */
 
+    /* See peers.h. A bit for each of the back end's first devices. */
+    _Atomic(uint64_t) peers_enabled;
+    _Atomic(uint64_t) peers_refused;
+
     hqi_lock events_lock;
     hqi_spare_events events[HQI_NATIVE_KINDS]; /* under events_lock */
 

@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "dev/event_pool.h"
+#include "dev/peers.h"
 #include "dev/registry.h"
 
 #include <hq/native.h>
@@ -57,6 +58,7 @@ void hqi_device_rest(hq_device *device) {
     if (device->open && unused) {
         if (backend->table.close)
             backend->table.close(&device->site);
+        hqi_peers_forget(device);
         device->open = false;
     }
     uv_mutex_unlock(&backend->mutex);

@@ -43,6 +43,10 @@ static void show_activity(hqi_timeline *timeline, const char *activity, uint64_t
     atomic_store_explicit(&timeline->activity_since_ns, since_ns, memory_order_relaxed);
 }
 
+void hqi_timeline_show_activity(hqi_timeline *timeline, const char *activity) {
+    show_activity(timeline, activity, hqi_coarse_ns());
+}
+
 static hqi_venue venue_of(const hqi_timeline *timeline, const hqi_op_type *type) {
     if (type->weight == HQI_OP_HOST)
         return timeline->traits.home;

@@ -21,6 +21,9 @@ void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight we
 hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
                            hqi_wakeups *wakeups);
 
+/* For a light step that is about to pass the timeline on by itself: tells the hang report why. */
+void hqi_timeline_show_activity(hqi_timeline *timeline, const char *activity);
+
 /* For whoever has taken the timeline over from a step that returned HQI_STEP_PARKED by itself. */
 void hqi_timeline_resume(hqi_timeline *timeline, hqi_wakeups *wakeups);
 

@@ -1,74 +1,42 @@
-/* Copies and fills. */
+/* Copies and fills as operations of a queue: checking them, and choosing who makes them. */
+#include "dev/peers.h"
 #include "queue/append.h"
+#include "queue/move.h"
+#include "queue/route.h"
 #include "queue/submit.h"
 
 #include <hq/buffer.h>
 
-#include <stdlib.h>
-#include <string.h>
-
-enum { FILL_PATTERN_SIZE = 1 << 20 };
-
-typedef struct {
-    hq_buffer *dst;
-    hq_buffer *src; /* NULL in a fill */
-    size_t dst_offset;
-    size_t src_offset;
-    size_t size;
-    uint8_t value;
-} transfer;
+/* More calls than this may fill the driver's queue, and the driver then blocks its caller. */
+enum { FEW_ROWS = 64 };
 
 typedef struct {
     hqi_op op;
-    transfer what;
+    hqi_move move;
     hq_buffer *held[2]; /* owned */
 } transfer_op;
 
-static char *address(const hq_buffer *buffer, size_t offset) {
-    return (char *)buffer->memory.native + offset;
+typedef struct {
+    transfer_op transfer;
+    hqi_cargo cargo;
+} routed_op;
+
+static const char activity[] = "has run a copy or fill";
+
+static const hqi_move *move_of(const hqi_op *op) {
+    return &((const transfer_op *)op)->move;
 }
 
-static bool is_all_on_host(const transfer *t) {
-    return t->dst->memory.host && (!t->src || t->src->memory.host);
+static const char *name_of(const hqi_move *move) {
+    return move->src ? "copy" : "fill";
 }
 
-static hq_status copy_now(const hqi_scope *scope, hq_backend_place dst, hq_backend_place src,
-                          size_t size) {
-    if (scope->table->copy)
-        return scope->table->copy(scope->site, dst, src, size);
-    HQI_TRY(scope->table->copy_async(scope->site, dst, src, size));
-    return scope->table->stream_sync(scope->site);
+static void fail_unless_ok(hq_queue *queue, const hqi_move *move, hq_status status) {
+    hqi_queue_fail(queue, status, move->src ? "a copy" : "a fill");
 }
 
-static hq_status fill_now(const hqi_scope *scope, const transfer *t) {
-    const size_t piece = hqi_min(t->size, FILL_PATTERN_SIZE);
-    char *pattern = malloc(piece);
-    if (!pattern)
-        return HQI_OUT_OF_MEMORY("the pattern");
-    memset(pattern, t->value, piece);
-    hq_status status = HQ_OK;
-    for (size_t done = 0; done < t->size && status == HQ_OK; done += piece)
-        status = copy_now(scope, hqi_buffer_place(t->dst, t->dst_offset + done),
-                          (hq_backend_place){pattern, 0, true}, hqi_min(piece, t->size - done));
-    free(pattern);
-    return status;
-}
-
-static hq_status ask_runtime(hq_queue *queue, const transfer *t, bool async) {
-    hqi_scope scope;
-    HQI_TRY(hqi_scope_enter(&scope, queue->device, &queue->stream->site));
-    const hq_backend_place dst = hqi_buffer_place(t->dst, t->dst_offset);
-    hq_status status = HQ_OK;
-    if (t->src) {
-        const hq_backend_place src = hqi_buffer_place(t->src, t->src_offset);
-        status = async ? scope.table->copy_async(scope.site, dst, src, t->size)
-                       : copy_now(&scope, dst, src, t->size);
-    } else {
-        status = async ? scope.table->fill_async(scope.site, dst, t->value, t->size)
-                       : fill_now(&scope, t);
-    }
-    hqi_scope_leave(&scope);
-    return status;
+static bool is_all_on_host(const hqi_move *move) {
+    return !hqi_move_home(move->dst) && !hqi_move_home(move->src);
 }
 
 static hqi_step end_transfer(const hqi_op *op) {
@@ -80,97 +48,195 @@ static hqi_step end_transfer(const hqi_op *op) {
 static hqi_step step_on_host(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
-    const transfer *t = &((transfer_op *)op)->what;
+    const hqi_move *move = move_of(op);
     if (hqi_queue_skips(queue, NULL, NULL))
         return end_transfer(op);
     const uint64_t started_ns = hqi_queue_trace_start();
-    if (!is_all_on_host(t))
-        hqi_queue_fail(queue, ask_runtime(queue, t, false), t->src ? "a copy" : "a fill");
-    else if (t->src)
-        hqi_copy_in_sight(address(t->dst, t->dst_offset), address(t->src, t->src_offset), t->size);
+    if (is_all_on_host(move))
+        hqi_move_on_host(move);
     else
-        hqi_fill_in_sight(address(t->dst, t->dst_offset), t->value, t->size);
-    hqi_queue_trace_end(queue, started_ns, t->src ? "copy" : "fill");
+        fail_unless_ok(queue, move, hqi_move_run(queue->stream, move));
+    hqi_queue_trace_end(queue, started_ns, name_of(move));
+    return end_transfer(op);
+}
+
+static hqi_step step_row_by_row(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    (void)wakeups;
+    hq_queue *queue = hqi_queue_of(timeline);
+    if (!hqi_queue_skips(queue, NULL, NULL))
+        fail_unless_ok(queue, move_of(op), hqi_move_enqueue_rows(queue->stream, move_of(op)));
     return end_transfer(op);
 }
 
 static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    static const hqi_op_type for_an_issuer = {sizeof(transfer_op), HQI_OP_VENDOR, activity,
+                                              step_row_by_row, 0};
+    hq_queue *queue = hqi_queue_of(timeline);
+    const hqi_move *move = move_of(op);
+    hqi_stream_count_work(queue->stream);
+    if (hqi_queue_skips(queue, NULL, NULL))
+        return end_transfer(op);
+    const hq_status status = hqi_move_enqueue(queue->stream, move);
+    if (status != HQ_NOT_READY) {
+        fail_unless_ok(queue, move, status);
+        return end_transfer(op);
+    }
+    if (move->rect.rows <= FEW_ROWS)
+        return step_row_by_row(timeline, op, wakeups);
+    atomic_store(&op->type, &for_an_issuer);
+    hqi_timeline_resume(timeline, wakeups);
+    return HQI_STEP_PARKED;
+}
+
+static hqi_step step_delivered(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    (void)timeline;
+    (void)wakeups;
+    /* At exit the route may not have been able to wait for the driver. */
+    return hqi_exiting() ? HQI_STEP_DONE : end_transfer(op);
+}
+
+static hqi_step step_by_route(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    static const hqi_op_type delivered = {sizeof(routed_op), HQI_OP_LIGHT, NULL, step_delivered, 0};
     (void)wakeups;
     hq_queue *queue = hqi_queue_of(timeline);
-    const transfer *t = &((transfer_op *)op)->what;
-    hqi_stream_count_work(queue->stream);
-    if (!hqi_queue_skips(queue, NULL, NULL))
-        hqi_queue_fail(queue, ask_runtime(queue, t, true), t->src ? "a copy" : "a fill");
+    if (hqi_queue_skips(queue, NULL, NULL))
+        return end_transfer(op);
+    hqi_cargo *cargo = &((routed_op *)op)->cargo;
+    *cargo = (hqi_cargo){.queue = queue, .move = move_of(op)};
+    atomic_store(&op->type, &delivered);
+    hqi_timeline_show_activity(timeline, "has run a copy or fill on another device");
+    const hq_status status = hqi_route_send(cargo);
+    if (status == HQ_OK)
+        return HQI_STEP_PARKED;
+    fail_unless_ok(queue, move_of(op), status);
     return end_transfer(op);
 }
 
-/* Whether the vendor's asynchronous copy can take this end without blocking its caller. */
-static bool suits_async_copy(const hqi_stream *stream, const hq_buffer *buffer, size_t offset) {
-    const hq_backend_site *site = &stream->site;
-    const bool pinned = hqi_buffer_is_pinned_for(buffer, stream);
-    return ((uintptr_t)buffer->memory.native + offset) % site->copy_alignment == 0 &&
-           (!buffer->memory.host || pinned || (site->traits & HQ_BACKEND_PAGEABLE_ASYNC));
+/* Whether the queue's stream can make a move that has device memory. Notes if that takes a peer. */
+static bool is_within_reach(const hq_queue *queue, hqi_move *move) {
+    const hq_device *to = hqi_move_home(move->dst);
+    const hq_device *from = hqi_move_home(move->src);
+    if (to != queue->device && from != queue->device)
+        return false;
+    const hq_device *other = to == queue->device ? from : to;
+    if (!other || other == queue->device)
+        return true;
+    move->rect.with_peer = hqi_peers_connect(queue->device, other);
+    return move->rect.with_peer;
 }
 
-static bool goes_on_stream(const hqi_stream *stream, const transfer *t) {
-    if (!t->src)
-        return hqi_stream_table(stream)->fill_async != NULL;
-    return !(stream->site.traits & HQ_BACKEND_NO_ASYNC_COPY) &&
-           suits_async_copy(stream, t->dst, t->dst_offset) &&
-           suits_async_copy(stream, t->src, t->src_offset);
-}
-
-static hq_status submit(hq_queue *queue, const transfer *t) {
-    static const char activity[] = "has run a copy or fill";
+static const hqi_op_type *choose_type(const hq_queue *queue, hqi_move *move) {
     static const hqi_op_type on_host = {sizeof(transfer_op), HQI_OP_HOST, activity, step_on_host,
                                         0};
     static const hqi_op_type in_vendor = {sizeof(transfer_op), HQI_OP_VENDOR, activity,
                                           step_on_host, 0};
     static const hqi_op_type on_stream = {sizeof(transfer_op), HQI_OP_ISSUE, activity,
                                           step_on_stream, 0};
-    if (t->size == 0)
+    static const hqi_op_type by_route = {sizeof(routed_op), HQI_OP_LIGHT, NULL, step_by_route, 0};
+    if (is_all_on_host(move))
+        return &on_host;
+    if (!is_within_reach(queue, move))
+        return &by_route;
+    return hqi_move_is_async(queue->stream, move) ? &on_stream : &in_vendor;
+}
+
+static hqi_extent dst_extent(const hqi_move *move) {
+    return (hqi_extent){move->dst_offset, move->rect.width, move->rect.dst_pitch, move->rect.rows};
+}
+
+static hqi_extent src_extent(const hqi_move *move) {
+    return (hqi_extent){move->src_offset, move->rect.width, move->rect.src_pitch, move->rect.rows};
+}
+
+static hq_status check_fork(const hq_queue *queue, const hq_buffer *buffer) {
+    const hq_device *home = hqi_move_home(buffer);
+    return home && home != queue->device ? hqi_device_check_process(home) : HQ_OK;
+}
+
+static hq_status submit(hq_queue *queue, hqi_move *move) {
+    if (move->rect.width == 0)
         return queue->blocking ? hq_queue_sync(queue, HQ_FOREVER) : hqi_check_process();
-    const hqi_use uses[] = {{t->dst, HQ_WRITE, hqi_extent_of(t->dst_offset, t->size)},
-                            {t->src, HQ_READ, hqi_extent_of(t->src_offset, t->size)}};
-    const hqi_work work = {.type = is_all_on_host(t)                  ? &on_host
-                                   : goes_on_stream(queue->stream, t) ? &on_stream
-                                                                      : &in_vendor,
-                           .size = sizeof(transfer_op),
-                           .name = t->src ? "copy" : "fill",
+    HQI_TRY(check_fork(queue, move->dst));
+    HQI_TRY(check_fork(queue, move->src));
+    const hqi_op_type *type = choose_type(queue, move);
+    const hqi_use uses[] = {{move->dst, HQ_WRITE, dst_extent(move)},
+                            {move->src, HQ_READ, src_extent(move)}};
+    const hqi_work work = {.type = type,
+                           .size = type->size,
+                           .name = name_of(move),
                            .uses = uses,
-                           .use_count = t->src ? 2 : 1};
+                           .use_count = move->src ? 2 : 1};
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, work));
     transfer_op *op = (transfer_op *)hqi_timeline_slot(&queue->timeline);
-    op->what = *t;
-    op->held[0] = hqi_buffer_hold(t->dst);
-    op->held[1] = t->src ? hqi_buffer_hold(t->src) : NULL;
+    op->move = *move;
+    op->held[0] = hqi_buffer_hold(move->dst);
+    op->held[1] = move->src ? hqi_buffer_hold(move->src) : NULL;
     return hqi_submit_commit(queue, &submission);
 }
 
-static hq_status check_end(hq_queue *queue, const char *end, const hq_buffer *buffer, size_t offset,
-                           size_t size) {
+static hq_status check_range(const char *end, const hq_buffer *buffer, size_t offset, size_t size) {
     if (offset > buffer->size || size > buffer->size - offset)
         return HQI_ERROR(HQ_ERR_INVALID,
                          "%zu bytes at offset %zu are out of bounds: the %s has %zu bytes", size,
                          offset, end, buffer->size);
-    if (!buffer->memory.host && buffer->device != queue->device)
-        return HQI_ERROR(HQ_ERR_WRONG_DEVICE,
-                         "the %s is memory of %s but %s is on %s; go through a host buffer", end,
-                         buffer->device->name, hqi_timeline_label(&queue->timeline).text,
-                         queue->device->name);
     return HQ_OK;
 }
 
-static bool overlaps(const transfer *t) {
-    const hq_backend_memory *dst = &t->dst->memory;
-    const hq_backend_memory *src = &t->src->memory;
+static hq_status check_end(const char *end, const hq_buffer *buffer, hqi_extent extent) {
+    if (hqi_extent_is_empty(extent) || extent.rows == 1)
+        return check_range(end, buffer, extent.start, extent.rows ? extent.width : 0);
+    if (extent.pitch < extent.width)
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "the %s's pitch of %zu bytes is less than the width of %zu, so its rows "
+                         "would overlap",
+                         end, extent.pitch, extent.width);
+    size_t reach = 0;
+    if (__builtin_mul_overflow(extent.rows - 1, extent.pitch, &reach) ||
+        __builtin_add_overflow(reach, extent.width, &reach) ||
+        __builtin_add_overflow(reach, extent.start, &reach))
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "%zu rows with a pitch of %zu at offset %zu overflow a size, and so are "
+                         "out of bounds: the %s has %zu bytes",
+                         extent.rows, extent.pitch, (size_t)extent.start, end, buffer->size);
+    if (reach > buffer->size)
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "%zu rows of %zu bytes with a pitch of %zu at offset %zu are out of "
+                         "bounds: they end at %zu, and the %s has %zu bytes",
+                         extent.rows, extent.width, extent.pitch, (size_t)extent.start, reach, end,
+                         buffer->size);
+    return HQ_OK;
+}
+
+static hq_status check_overlap(const hqi_move *move) {
+    const hq_backend_memory *dst = &move->dst->memory;
+    const hq_backend_memory *src = &move->src->memory;
     /* Device memory may be a handle, which says nothing about any other allocation. */
-    if (dst->host != src->host || (!dst->host && dst->native != src->native))
-        return false;
-    const uintptr_t to = (uintptr_t)dst->native + t->dst_offset;
-    const uintptr_t from = (uintptr_t)src->native + t->src_offset;
-    return (to > from ? to - from : from - to) < t->size;
+    if (hqi_move_home(move->dst) != hqi_move_home(move->src) ||
+        (!dst->host && dst->native != src->native))
+        return HQ_OK;
+    hqi_extent to = dst_extent(move);
+    hqi_extent from = src_extent(move);
+    const uintptr_t base = dst->host ? (uintptr_t)dst->native : 0;
+    to.start += base;
+    from.start += src->host ? (uintptr_t)src->native : 0;
+    const hqi_extent shared = hqi_extents_meet(to, from);
+    if (hqi_extent_is_empty(shared))
+        return HQ_OK;
+    return HQI_ERROR(HQ_ERR_INVALID,
+                     "the source and the destination of a copy overlap, first in %zu bytes at "
+                     "offset %zu of the destination",
+                     shared.width, (size_t)(shared.start - base));
+}
+
+static hq_status copy(hq_queue *queue, hqi_move *move) {
+    HQI_TRY(check_end("destination", move->dst, dst_extent(move)));
+    HQI_TRY(check_end("source", move->src, src_extent(move)));
+    if (move->rect.width == 0)
+        move->rect.rows = 1;
+    move->rect = hqi_rect_simplify(move->rect);
+    HQI_TRY(check_overlap(move));
+    return submit(queue, move);
 }
 
 hq_status hq_queue_copy(hq_queue *queue, hq_buffer *dst, size_t dst_offset, hq_buffer *src,
@@ -178,18 +244,24 @@ hq_status hq_queue_copy(hq_queue *queue, hq_buffer *dst, size_t dst_offset, hq_b
     HQI_REQUIRE(queue);
     HQI_REQUIRE(dst);
     HQI_REQUIRE(src);
-    HQI_TRY(check_end(queue, "destination", dst, dst_offset, size));
-    HQI_TRY(check_end(queue, "source", src, src_offset, size));
-    const transfer t = {dst, src, dst_offset, src_offset, size, 0};
-    if (overlaps(&t))
-        return HQI_ERROR(HQ_ERR_INVALID, "the source and the destination of a copy overlap");
-    return submit(queue, &t);
+    return copy(queue,
+                &(hqi_move){dst, src, dst_offset, src_offset, {size, 1, size, size, false}, 0});
+}
+
+hq_status hq_queue_copy_2d(hq_queue *queue, hq_buffer *dst, size_t dst_offset, size_t dst_pitch,
+                           hq_buffer *src, size_t src_offset, size_t src_pitch, size_t width,
+                           size_t rows) {
+    HQI_REQUIRE(queue);
+    HQI_REQUIRE(dst);
+    HQI_REQUIRE(src);
+    const hq_backend_rect rect = {width, rows, dst_pitch, src_pitch, false};
+    return copy(queue, &(hqi_move){dst, src, dst_offset, src_offset, rect, 0});
 }
 
 hq_status hq_queue_fill(hq_queue *queue, hq_buffer *dst, size_t offset, uint8_t value,
                         size_t size) {
     HQI_REQUIRE(queue);
     HQI_REQUIRE(dst);
-    HQI_TRY(check_end(queue, "destination", dst, offset, size));
-    return submit(queue, &(transfer){dst, NULL, offset, 0, size, value});
+    HQI_TRY(check_range("destination", dst, offset, size));
+    return submit(queue, &(hqi_move){dst, NULL, offset, 0, {size, 1, size, size, false}, value});
 }

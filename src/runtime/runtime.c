@@ -8,6 +8,7 @@
 #include "order/frame.h"
 #include "queue/fanout.h"
 #include "queue/orphans.h"
+#include "queue/route.h"
 #include "thread/thread.h"
 #include "thread/venues.h"
 
@@ -32,7 +33,7 @@ static bool has_work(void) {
 
 /* Whether hq's own threads may be waiting for a runtime. */
 static bool serves_a_device(void) {
-    bool busy = false;
+    bool busy = hqi_routes_exist(); /* first, as a route ends by giving the janitors work */
     for (size_t i = 0; !busy && hqi_known_device(i); i++) {
         hq_device *device = hqi_known_device(i);
         busy = hqi_janitor_is_busy(device) || atomic_load(&device->watched_streams) > 0;
@@ -60,6 +61,7 @@ static hq_status end_all_work(hqi_sync *sync) {
             if (!hqi_backend_is_inherited(hqi_known_device(i)->backend))
                 HQI_TRY(hqi_device_drain(hqi_known_device(i), sync));
         }
+        hqi_routes_close_idle(NULL);
         if (!trim_caches() && !has_work() && !serves_a_device() && hqi_threads_stop() &&
             !has_work() && !trim_caches())
             return HQ_OK;

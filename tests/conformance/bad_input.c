@@ -103,13 +103,6 @@ CONFORMS(ranges_are_checked_without_overflow) {
     INVALID(hq_queue_copy(queue, large, 0, NULL, 0, 2), "src is NULL");
     INVALID(hq_queue_copy(queue, large, 0, large, 31, 32), "overlap");
     INVALID(hq_queue_copy(queue, small, 7, small, 0, 8), "overlap");
-    if (!hq_buffer_data(large)) {
-        hq_queue *foreign = new_queue(foreign_device(), 0);
-        FAILS(hq_queue_copy(foreign, small, 0, large, 0, 8), HQ_ERR_WRONG_DEVICE,
-              hq_device_name(device));
-        IS(hq_queue_fill(foreign, large, 0, 0, 8), HQ_ERR_WRONG_DEVICE);
-        hq_queue_release(foreign);
-    }
     OK(hq_queue_query(queue));
     hq_buffer_release(large);
     hq_buffer_release(small);

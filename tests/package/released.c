@@ -199,6 +199,19 @@ VALUE(HQ_QUEUE_IO, 8);
 
 MEMBER(hq_backend, event_create_sleeping, 224,
        hq_status (*)(const hq_backend_site *, bool, void **));
+MEMBER(hq_backend, copy_2d_async, 232,
+       hq_status (*)(const hq_backend_site *, hq_backend_place, hq_backend_place,
+                     const hq_backend_rect *));
+MEMBER(hq_backend, peer_enable, 240,
+       hq_status (*)(const hq_backend_site *, const hq_backend_site *));
+MEMBER(hq_backend, copy_to_peer, 248,
+       hq_status (*)(const hq_backend_site *, const hq_backend_site *, hq_backend_place,
+                     hq_backend_place, size_t));
+MEMBER(hq_backend_rect, width, 0, size_t);
+MEMBER(hq_backend_rect, rows, 8, size_t);
+MEMBER(hq_backend_rect, dst_pitch, 16, size_t);
+MEMBER(hq_backend_rect, src_pitch, 24, size_t);
+MEMBER(hq_backend_rect, with_peer, 32, bool);
 
 MEMBER(hq_use, buffer, 0, hq_buffer *);
 MEMBER(hq_use, access, 8, unsigned);
@@ -226,6 +239,8 @@ CALL(hq_status, hq_device_memory, hq_device *, size_t *, size_t *);
 CALL(hq_status, hq_device_trim, hq_device *);
 CALL(hq_status, hq_queue_alloc, hq_queue *, size_t, unsigned, hq_buffer **);
 CALL(hq_status, hq_queue_enqueue, hq_queue *, const hq_work *);
+CALL(hq_status, hq_queue_copy_2d, hq_queue *, hq_buffer *, size_t, size_t, hq_buffer *, size_t,
+     size_t, size_t, size_t);
 CALL(hq_status, hq_queue_parallel, hq_queue *, hq_range_fn, const void *, size_t, size_t, size_t);
 CALL(int, hq_task_fail, int, const char *, ...);
 CALL(unsigned, hq_worker_count, void);

@@ -20,12 +20,13 @@ struct sim_command {
     void (*kernel)(void *arg);
     void *dst; /* or the kernel's argument */
     const void *src;
-    size_t size;
+    sim_rect rect;
     unsigned char value;
 };
 
 static pthread_cond_t runnable = PTHREAD_COND_INITIALIZER;
 static uint64_t gate_openings;
+static _Atomic(uint64_t) copies[SIM_COPY_KINDS];
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -88,24 +89,41 @@ static sim_command *take_command(sim_device *device) {
     return chosen;
 }
 
+static size_t span(sim_rect rect, size_t pitch) {
+    return (rect.rows - 1) * pitch + rect.width;
+}
+
+static sim_rect one_row(size_t size) {
+    return (sim_rect){size, size, size, 1};
+}
+
 /* Gives the lock up meanwhile. */
-static void run_work(const sim_command *command, bool skipped) {
-    const bool moves_bytes = command->kind != KERNEL;
-    unsigned char *dst = moves_bytes ? sim_use_memory(command->dst, command->size, 0) : NULL;
-    const unsigned char *src = sim_use_memory(command->src, command->size, 0);
+static void move_bytes(const sim_command *command, bool skipped) {
+    const sim_rect rect = command->rect;
+    unsigned char *dst = sim_use_memory(command->dst, span(rect, rect.dst_pitch), 0);
+    const unsigned char *src = sim_use_memory(command->src, span(rect, rect.src_pitch), 0);
     pthread_mutex_unlock(&sim_mutex);
     if (command->position % 8 == 1)
         nap();
-    if (!skipped && command->kind == KERNEL)
-        command->kernel(command->dst);
-    else if (!skipped && command->kind == COPY)
-        memcpy(dst, src, command->size);
-    else if (!skipped)
-        memset(dst, command->value, command->size);
+    for (size_t row = 0; !skipped && row < rect.rows; row++) {
+        if (command->kind == COPY)
+            memcpy(dst + row * rect.dst_pitch, src + row * rect.src_pitch, rect.width);
+        else
+            memset(dst, command->value, rect.width);
+    }
     pthread_mutex_lock(&sim_mutex);
-    if (moves_bytes)
-        sim_use_memory(command->dst, command->size, -1);
-    sim_use_memory(command->src, command->size, -1);
+    sim_use_memory(command->dst, 0, -1);
+    sim_use_memory(command->src, 0, -1);
+}
+
+/* Likewise. */
+static void run_kernel(const sim_command *command, bool skipped) {
+    pthread_mutex_unlock(&sim_mutex);
+    if (command->position % 8 == 1)
+        nap();
+    if (!skipped)
+        command->kernel(command->dst);
+    pthread_mutex_lock(&sim_mutex);
 }
 
 static void run_command(sim_device *device, sim_command *command) {
@@ -118,7 +136,8 @@ static void run_command(sim_device *device, sim_command *command) {
         stream->faulted = true;
         device->faulted = vendor == SIM_CUDA || vendor == SIM_HIP;
     } else if (command->kind != WAIT && command->kind != GATE) {
-        run_work(command, device->faulted || (stream->faulted && vendor != SIM_ASCEND));
+        (command->kind == KERNEL ? run_kernel : move_bytes)(
+            command, device->faulted || (stream->faulted && vendor != SIM_ASCEND));
     }
     stream->completed++;
     device->depth--;
@@ -356,24 +375,42 @@ void sim_launch(sim_stream *stream, void (*kernel)(void *arg), void *arg) {
     end_enqueue(stream, (sim_command){.kind = KERNEL, .kernel = kernel, .dst = arg});
 }
 
+static void enqueue_copy(sim_stream *stream, void *dst, const void *src, sim_rect rect) {
+    begin_enqueue(stream);
+    sim_use_memory(dst, span(rect, rect.dst_pitch), 1);
+    sim_use_memory(src, span(rect, rect.src_pitch), 1);
+    end_enqueue(stream, (sim_command){.kind = COPY, .dst = dst, .src = src, .rect = rect});
+}
+
 void sim_copy(sim_stream *stream, void *dst, const void *src, size_t size) {
-    if (!stream) {
+    if (stream) {
+        enqueue_copy(stream, dst, src, one_row(size));
+    } else {
         pthread_mutex_lock(&sim_mutex);
         memcpy(sim_use_memory(dst, size, 0), sim_use_memory(src, size, 0), size);
         pthread_mutex_unlock(&sim_mutex);
-        return;
     }
-    begin_enqueue(stream);
-    sim_use_memory(dst, size, 1);
-    sim_use_memory(src, size, 1);
-    end_enqueue(stream, (sim_command){.kind = COPY, .dst = dst, .src = src, .size = size});
+    copies[SIM_COPY_LINEAR]++;
+}
+
+void sim_copy_rect(sim_stream *stream, void *dst, const void *src, sim_rect rect) {
+    SIM_REQUIRE(rect.width > 0 && rect.rows > 0 && rect.width <= rect.dst_pitch &&
+                    rect.width <= rect.src_pitch,
+                "a bad rectangle");
+    enqueue_copy(stream, dst, src, rect);
+    copies[SIM_COPY_RECT]++;
+}
+
+uint64_t sim_copies(sim_copy_kind kind) {
+    return copies[kind];
 }
 
 void sim_fill(sim_stream *stream, void *dst, unsigned char value, size_t size) {
     SIM_REQUIRE(sim_kind_of(stream->context, dst) == SIM_DEVICE_MEMORY, "a fill of host memory");
     begin_enqueue(stream);
     sim_use_memory(dst, size, 1);
-    end_enqueue(stream, (sim_command){.kind = FILL, .dst = dst, .size = size, .value = value});
+    end_enqueue(stream,
+                (sim_command){.kind = FILL, .dst = dst, .rect = one_row(size), .value = value});
 }
 
 void sim_gate(sim_stream *stream) {

@@ -10,6 +10,7 @@ enum {
     NO_CONTEXT = 107002,
     STREAM_CAPTURED = 107027,
     CAPTURE_MODE = 107030,
+    NOT_SUPPORTED = 207000,
     OUT_OF_MEMORY = 207001,
     INTERNAL = 507000,
     AICORE_EXCEPTION = 507015,
@@ -46,8 +47,8 @@ static sim_stream *stream_of(void *handle) {
 }
 
 static void check_copy(void *dst, size_t room, const void *src, size_t size, int kind) {
-    const bool to_device = sim_kind_of(context(), dst) == SIM_DEVICE_MEMORY;
-    const bool from_device = sim_kind_of(context(), src) == SIM_DEVICE_MEMORY;
+    const bool to_device = sim_kind_of_end(context(), dst) == SIM_DEVICE_MEMORY;
+    const bool from_device = sim_kind_of_end(context(), src) == SIM_DEVICE_MEMORY;
     SIM_REQUIRE(size <= room && kind == to_device + 2 * from_device && kind != 0, "a bad copy");
 }
 
@@ -100,6 +101,22 @@ int aclmdlRICaptureThreadExchangeMode(int *mode) {
     *mode = previous;
     return 0;
 }
+
+int aclrtMemcpy2dAsync(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
+                       size_t height, int kind, void *stream) {
+    BEGIN(SIM_CALL_OTHER);
+    check_copy(dst, width, src, width, kind);
+    SIM_REQUIRE(width <= 5000000 && height <= 5242880, "a rectangle beyond the limits");
+    SIM_REQUIRE(sim_kind_of(context(), dst) != SIM_PAGEABLE &&
+                    sim_kind_of(context(), src) != SIM_PAGEABLE,
+                "an asynchronous copy of pageable memory");
+    SIM_REQUIRE(kind != 3 || ((uintptr_t)dst | (uintptr_t)src) % 64 == 0,
+                "an unaligned copy within the device");
+    if (kind == 3 && sim_options.no_rects)
+        return height % 2 ? NOT_SUPPORTED : BAD_PARAMETER; /* releases differ */
+    sim_copy_rect(stream_of(stream), dst, src, (sim_rect){dst_pitch, src_pitch, width, height});
+    return 0;
+}
 #endif
 
 int aclInit(const char *config_path) {
@@ -134,7 +151,7 @@ int aclrtGetDevice(int32_t *device) {
 }
 
 int aclrtResetDevice(int32_t device) {
-    SIM_REQUIRE(sim_primary_context(SIM_ASCEND, device)->references-- > 0, "a reset without a set");
+    sim_context_release(sim_primary_context(SIM_ASCEND, device));
     return 0;
 }
 
@@ -270,8 +287,8 @@ int aclrtMemcpy(void *dst, size_t room, const void *src, size_t size, int kind) 
 int aclrtMemcpyAsync(void *dst, size_t room, const void *src, size_t size, int kind, void *stream) {
     BEGIN(SIM_CALL_OTHER);
     check_copy(dst, room, src, size, kind);
-    SIM_REQUIRE(sim_kind_of(context(), dst) != SIM_PAGEABLE &&
-                    sim_kind_of(context(), src) != SIM_PAGEABLE &&
+    SIM_REQUIRE(sim_kind_of_end(context(), dst) != SIM_PAGEABLE &&
+                    sim_kind_of_end(context(), src) != SIM_PAGEABLE &&
                     ((uintptr_t)dst | (uintptr_t)src) % 64 == 0,
                 "an asynchronous copy of pageable or unaligned memory");
     sim_copy(stream_of(stream), dst, src, size);
@@ -282,5 +299,19 @@ int aclrtMemsetAsync(void *dst, size_t room, int32_t value, size_t size, void *s
     BEGIN(SIM_CALL_OTHER);
     SIM_REQUIRE(size <= room, "a bad fill");
     sim_fill(stream_of(stream), dst, (unsigned char)value, size);
+    return 0;
+}
+
+int aclrtDeviceCanAccessPeer(int32_t *possible, int32_t device, int32_t peer) {
+    BEGIN_ANYWHERE(SIM_CALL_OTHER);
+    *possible = device != peer && !sim_options.no_peers;
+    return 0;
+}
+
+int aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags) {
+    BEGIN(SIM_CALL_OTHER);
+    SIM_REQUIRE(flags == 0, "unexpected flags");
+    SIM_REQUIRE(!sim_options.few_slots, "peer access on a card that needs special memory for it");
+    sim_enable_peer(context(), peer);
     return 0;
 }

@@ -50,8 +50,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
-    SIM_REQUIRE(sim_primary_context(VENDOR, device)->references-- > 0,
-                "a release without a retain");
+    sim_context_release(sim_primary_context(VENDOR, device));
     return (CUresult)begin_anywhere(SIM_CALL_RELEASE);
 }
 
@@ -170,4 +169,31 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream s
 
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t size, CUstream stream) {
     return (CUresult)gpu_fill(address(dst), value, size, stream);
+}
+
+/* With any other type the driver would take the address for something else. */
+static void *end_of_rect(CUmemorytype type, const void *host, CUdeviceptr device) {
+    void *end = type == CU_MEMORYTYPE_HOST ? (void *)host : address(device);
+    const bool on_device = sim_kind_of_end(context(), end) == SIM_DEVICE_MEMORY;
+    SIM_REQUIRE(type == (on_device ? CU_MEMORYTYPE_UNIFIED : CU_MEMORYTYPE_HOST),
+                "a wrong memory type");
+    return end;
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
+    SIM_REQUIRE(!copy->srcXInBytes && !copy->srcY && !copy->dstXInBytes && !copy->dstY,
+                "an unexpected origin");
+    return (CUresult)gpu_copy_rect(
+        end_of_rect(copy->dstMemoryType, copy->dstHost, copy->dstDevice),
+        end_of_rect(copy->srcMemoryType, copy->srcHost, copy->srcDevice),
+        (sim_rect){copy->dstPitch, copy->srcPitch, copy->WidthInBytes, copy->Height}, stream);
+}
+
+CUresult cuDeviceCanAccessPeer(int *possible, CUdevice device, CUdevice peer) {
+    return (CUresult)gpu_can_access_peer(possible, device, peer);
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+    SIM_REQUIRE(((sim_context *)peer)->references > 0, "access to a released context");
+    return (CUresult)gpu_enable_peer(((sim_context *)peer)->index, flags);
 }

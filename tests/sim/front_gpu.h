@@ -7,11 +7,13 @@
 
 enum {
     SUCCESS = 0,
+    INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
     NOT_INITIALISED = 3,
     INVALID_CONTEXT = 201,
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
+    PEER_ALREADY_ON = 704,
     CAPTURE_UNSUPPORTED = 900,
     UNKNOWN = 999
 };
@@ -175,14 +177,41 @@ static int gpu_free(void *address, sim_memory_kind kind) {
     return result;
 }
 
-static int gpu_copy(void *dst, const void *src, size_t size, void *handle) {
+/* True if both ends are device memory. */
+static bool check_copy(void *dst, const void *src, sim_stream *stream) {
+    const sim_memory_kind to = sim_kind_of_end(context(), dst);
+    const sim_memory_kind from = sim_kind_of_end(context(), src);
+    SIM_REQUIRE((to != SIM_PAGEABLE && from != SIM_PAGEABLE) || sim_stream_is_idle(stream),
+                "a pageable copy would block its caller");
+    return to == SIM_DEVICE_MEMORY && from == SIM_DEVICE_MEMORY;
+}
+
+static int gpu_copy(void *dst, const void *src, size_t size, void *stream) {
     GPU_TRY(begin(SIM_CALL_OTHER));
-    sim_stream *stream = stream_of(handle);
-    const bool pageable =
-        sim_kind_of(context(), dst) == SIM_PAGEABLE || sim_kind_of(context(), src) == SIM_PAGEABLE;
-    SIM_REQUIRE(!pageable || sim_stream_is_idle(stream), "a pageable copy would block its caller");
-    sim_copy(stream, dst, src, size);
+    check_copy(dst, src, stream_of(stream));
+    sim_copy(stream_of(stream), dst, src, size);
     return SUCCESS;
+}
+
+static int gpu_copy_rect(void *dst, const void *src, sim_rect rect, void *stream) {
+    GPU_TRY(begin(SIM_CALL_OTHER));
+    if (check_copy(dst, src, stream_of(stream)) && sim_options.no_rects)
+        return INVALID_VALUE;
+    sim_copy_rect(stream_of(stream), dst, src, rect);
+    return SUCCESS;
+}
+
+static int gpu_can_access_peer(int *possible, int device, int peer) {
+    *possible = device != peer && !sim_options.no_peers;
+    return begin_anywhere(SIM_CALL_OTHER);
+}
+
+static int gpu_enable_peer(int peer, unsigned flags) {
+    GPU_TRY(begin_unsafe(SIM_CALL_OTHER, NULL));
+    SIM_REQUIRE(flags == 0, "unexpected flags");
+    const bool was_on = context()->device->reaches_peer;
+    sim_enable_peer(context(), peer);
+    return was_on ? PEER_ALREADY_ON : SUCCESS;
 }
 
 static int gpu_fill(void *dst, unsigned char value, size_t size, void *stream) {

@@ -128,3 +128,18 @@ hipError_t hipMemsetD8Async(hipDeviceptr_t dst, unsigned char value, size_t size
                             hipStream_t stream) {
     return (hipError_t)gpu_fill(dst, value, size, stream);
 }
+
+hipError_t hipMemcpy2DAsync(void *dst, size_t dst_pitch, const void *src, size_t src_pitch,
+                            size_t width, size_t height, hipMemcpyKind kind, hipStream_t stream) {
+    SIM_REQUIRE(kind == hipMemcpyDefault, "an unexpected kind of copy");
+    return remembered(
+        gpu_copy_rect(dst, src, (sim_rect){dst_pitch, src_pitch, width, height}, stream));
+}
+
+hipError_t hipDeviceCanAccessPeer(int *possible, int device, int peer) {
+    return remembered(gpu_can_access_peer(possible, device, peer));
+}
+
+hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+    return remembered(gpu_enable_peer(peer, flags));
+}

@@ -271,3 +271,62 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pa
              *(const unsigned char *)pattern, size);
     return CL_SUCCESS;
 }
+
+static size_t offset_of(const size_t *origin, size_t row_pitch, size_t slice_pitch) {
+    SIM_REQUIRE(origin[2] == 0 && slice_pitch == 0, "an unexpected slice");
+    return origin[1] * row_pitch + origin[0];
+}
+
+static sim_rect rect_of(const size_t *region, size_t dst_pitch, size_t src_pitch) {
+    SIM_REQUIRE(region[2] == 1, "an unexpected depth");
+    return (sim_rect){dst_pitch, src_pitch, region[0], region[1]};
+}
+
+cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                               const size_t *origin, const size_t *host_origin,
+                               const size_t *region, size_t pitch, size_t slice_pitch,
+                               size_t host_pitch, size_t host_slice_pitch, void *host,
+                               cl_uint waits, const cl_event *list, cl_event *event) {
+    BEGIN(SIM_CALL_OTHER);
+    plain(waits, list, event);
+    SIM_REQUIRE(!blocking, "a blocking read");
+    require_no_wait(queue, host);
+    sim_copy_rect(sim_stream_of(queue),
+                  (char *)host + offset_of(host_origin, host_pitch, host_slice_pitch),
+                  device_address(queue, buffer, offset_of(origin, pitch, slice_pitch)),
+                  rect_of(region, host_pitch, pitch));
+    return CL_SUCCESS;
+}
+
+cl_int clEnqueueWriteBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                                const size_t *origin, const size_t *host_origin,
+                                const size_t *region, size_t pitch, size_t slice_pitch,
+                                size_t host_pitch, size_t host_slice_pitch, const void *host,
+                                cl_uint waits, const cl_event *list, cl_event *event) {
+    BEGIN(SIM_CALL_OTHER);
+    plain(waits, list, event);
+    SIM_REQUIRE(!blocking, "a blocking write");
+    require_no_wait(queue, host);
+    sim_copy_rect(sim_stream_of(queue),
+                  device_address(queue, buffer, offset_of(origin, pitch, slice_pitch)),
+                  (const char *)host + offset_of(host_origin, host_pitch, host_slice_pitch),
+                  rect_of(region, pitch, host_pitch));
+    return CL_SUCCESS;
+}
+
+cl_int clEnqueueCopyBufferRect(cl_command_queue queue, cl_mem src, cl_mem dst,
+                               const size_t *src_origin, const size_t *dst_origin,
+                               const size_t *region, size_t src_pitch, size_t src_slice_pitch,
+                               size_t dst_pitch, size_t dst_slice_pitch, cl_uint waits,
+                               const cl_event *list, cl_event *event) {
+    BEGIN(SIM_CALL_OTHER);
+    plain(waits, list, event);
+    SIM_REQUIRE(src != dst || src_pitch == dst_pitch, "two pitches within one buffer");
+    if (sim_options.no_rects)
+        return CL_INVALID_VALUE;
+    sim_copy_rect(sim_stream_of(queue),
+                  device_address(queue, dst, offset_of(dst_origin, dst_pitch, dst_slice_pitch)),
+                  device_address(queue, src, offset_of(src_origin, src_pitch, src_slice_pitch)),
+                  rect_of(region, dst_pitch, src_pitch));
+    return CL_SUCCESS;
+}

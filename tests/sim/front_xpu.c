@@ -1,5 +1,5 @@
-/* libxpurt.so; with SIM_OLD, one without the query and the asynchronous copy. Its numbers are
- * written out again here, so that a wrong one in hq's declarations shows. */
+/* libxpurt.so; with SIM_OLD, one without the query and the asynchronous and peer copies. Its
+ * numbers are written out again here, so that a wrong one in hq's declarations shows. */
 #include "dev/xpu/xpurt.h"
 #include "internal.h"
 
@@ -77,6 +77,19 @@ int xpu_memcpy_async(void *dst, const void *src, uint64_t size, int kind, void *
                     sim_kind_of(context(), src) != SIM_PAGEABLE,
                 "an asynchronous copy of pageable memory");
     sim_copy(stream_of(stream), dst, src, (size_t)size);
+    return 0;
+}
+
+int xpu_memcpy_peer(int dst_device, void *dst, int src_device, const void *src, uint64_t size) {
+    BEGIN(SIM_CALL_OTHER);
+    SIM_REQUIRE(dst_device != src_device && size <= 340000000 &&
+                    sim_kind_of(sim_primary_context(SIM_XPU, dst_device), dst) ==
+                        SIM_DEVICE_MEMORY &&
+                    sim_kind_of(sim_primary_context(SIM_XPU, src_device), src) == SIM_DEVICE_MEMORY,
+                "a bad copy between cards");
+    if (sim_options.no_peers)
+        return code(REFUSED);
+    sim_copy(NULL, dst, src, (size_t)size);
     return 0;
 }
 #endif

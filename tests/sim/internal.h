@@ -14,8 +14,9 @@ typedef struct sim_device {
     size_t depth;
     bool started;
     pthread_t thread;
-    atomic_bool hung;    /* XPU: a first-generation card has given up on a wait */
-    atomic_bool faulted; /* for good, where the vendor's faults are sticky */
+    atomic_bool hung;         /* XPU: a first-generation card has given up on a wait */
+    atomic_bool faulted;      /* for good, where the vendor's faults are sticky */
+    atomic_bool reaches_peer; /* the vendor's other device */
     size_t allocated;
     size_t recorded_events;
     sim_stream *default_stream;
@@ -89,6 +90,18 @@ void sim_device_sync(const sim_context *context);
 double sim_elapsed_ms(sim_event *start, sim_event *stop);
 void sim_stop_device(sim_device *device);
 
+/* For a primary context, whose end also ends peer access both ways. */
+void sim_context_release(sim_context *context);
+
+typedef struct sim_rect {
+    size_t dst_pitch;
+    size_t src_pitch;
+    size_t width;
+    size_t rows;
+} sim_rect;
+
+void sim_copy_rect(sim_stream *stream, void *dst, const void *src, sim_rect rect);
+
 /* Addresses are the host's or the device's. With no stream, the copy happens at once. */
 void sim_copy(sim_stream *stream, void *dst, const void *src, size_t size);
 void sim_fill(sim_stream *stream, void *dst, unsigned char value, size_t size);
@@ -98,6 +111,12 @@ void sim_free(void *address, sim_memory_kind kind);
 
 /* Device memory must be of `context`'s device; other vendors' pinned memory is pageable to it. */
 sim_memory_kind sim_kind_of(const sim_context *context, const void *address);
+
+/* The same for one end of a copy, which may be memory of a peer that access is on to. */
+sim_memory_kind sim_kind_of_end(const sim_context *context, const void *address);
+
+/* Whether it is memory of the vendor's other device. */
+bool sim_is_of_peer(const sim_context *context, const void *address);
 
 /* Under the lock. Checks the range, counts a user in or out, and gives the bytes. */
 unsigned char *sim_use_memory(const void *address, size_t size, int change);

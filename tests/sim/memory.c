@@ -78,6 +78,26 @@ sim_memory_kind sim_kind_of(const sim_context *context, const void *address) {
     return kind;
 }
 
+bool sim_is_of_peer(const sim_context *context, const void *address) {
+    pthread_mutex_lock(&sim_mutex);
+    const allocation *found = *find(address);
+    const bool of_peer = found && found->kind == SIM_DEVICE_MEMORY &&
+                         found->context->vendor == context->vendor &&
+                         found->context->device != context->device;
+    pthread_mutex_unlock(&sim_mutex);
+    return of_peer;
+}
+
+sim_memory_kind sim_kind_of_end(const sim_context *context, const void *address) {
+    if (!sim_is_of_peer(context, address))
+        return sim_kind_of(context, address);
+    const sim_device *peer = sim_primary_context(context->vendor, 1 - context->index)->device;
+    SIM_REQUIRE(context->device->reaches_peer &&
+                    (context->vendor != SIM_ASCEND || peer->reaches_peer),
+                "a copy without peer access, which would fail or block its caller");
+    return SIM_DEVICE_MEMORY;
+}
+
 unsigned char *sim_use_memory(const void *address, size_t size, int change) {
     allocation *found = *find(address);
     if (!found)
@@ -101,6 +121,15 @@ size_t sim_allocations(void) {
     const size_t count = allocation_count;
     pthread_mutex_unlock(&sim_mutex);
     return count;
+}
+
+size_t sim_pinned_bytes(void) {
+    size_t bytes = 0;
+    pthread_mutex_lock(&sim_mutex);
+    for (const allocation *each = allocations; each; each = each->next)
+        bytes += each->kind == SIM_PINNED ? each->size : 0;
+    pthread_mutex_unlock(&sim_mutex);
+    return bytes;
 }
 
 void sim_await_allocations(size_t count) {

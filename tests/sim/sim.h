@@ -30,6 +30,8 @@ typedef struct sim_profile {
     bool no_events;     /* XPU: a first-generation driver */
     bool fatal_faults;  /* HIP: as in ROCm 7, a fault fails every later call, on every device */
     bool no_clock;      /* OpenCL: as in rusticl 22, every event has the same times */
+    bool no_peers;      /* the two devices have no path to each other */
+    bool no_rects;      /* the runtime refuses each 2-D copy within or between devices */
     int init_error;
 } sim_profile;
 
@@ -53,6 +55,11 @@ uint64_t sim_calls(sim_call_kind kind);
 uint64_t sim_calls_of_this_thread(void);
 uint64_t sim_releases_of_this_thread(void);
 
+typedef enum { SIM_COPY_LINEAR, SIM_COPY_RECT, SIM_COPY_KINDS } sim_copy_kind;
+
+/* Copies that the runtime has accepted. */
+uint64_t sim_copies(sim_copy_kind kind);
+
 /* Streams, events and the like that exist now. */
 long sim_objects(void);
 
@@ -74,6 +81,7 @@ sim_context *sim_primary_context(sim_vendor vendor, int device);
 sim_context *sim_second_context(sim_vendor vendor, int device);
 void sim_context_destroy(sim_context *context); /* a second one */
 int sim_context_references(const sim_context *context);
+void sim_enable_peer(sim_context *context, int peer);
 sim_context *sim_current(sim_vendor vendor); /* this thread's, or NULL */
 void sim_set_current(sim_vendor vendor, sim_context *context);
 
@@ -110,6 +118,7 @@ void sim_open_gates(void);
 void sim_fault(sim_stream *stream);
 
 size_t sim_allocations(void);
+size_t sim_pinned_bytes(void);
 void sim_await_allocations(size_t count);
 
 /* --- Graph capture, in the mode that concerns all threads --- */

@@ -47,7 +47,7 @@ __attribute__((constructor)) static void start(void) {
         (sim_profile){READ_FLAG(own_queues), READ_FLAG(leaks_allowed), READ_FLAG(initialised),
                       READ_FLAG(few_slots),  READ_FLAG(negated),       READ_FLAG(odd_pending),
                       READ_FLAG(impatient),  READ_FLAG(no_events),     READ_FLAG(fatal_faults),
-                      READ_FLAG(no_clock)};
+                      READ_FLAG(no_clock),   READ_FLAG(no_peers),      READ_FLAG(no_rects)};
     for (int vendor = 0; vendor < SIM_VENDORS; vendor++) {
         for (int i = 0; i < SIM_DEVICES * 2; i++)
             contexts[vendor][i / 2][i % 2] =
@@ -141,6 +141,19 @@ void sim_context_destroy(sim_context *context) {
 
 int sim_context_references(const sim_context *context) {
     return context->references;
+}
+
+void sim_enable_peer(sim_context *context, int peer) {
+    SIM_REQUIRE(peer == 1 - context->index && !sim_options.no_peers, "access to an unfit peer");
+    context->device->reaches_peer = true;
+}
+
+void sim_context_release(sim_context *context) {
+    SIM_REQUIRE(context->references > 0, "a release of a context without a retain");
+    if (--context->references > 0)
+        return;
+    for (int i = 0; i < SIM_DEVICES; i++)
+        devices[context->vendor][i].reaches_peer = false;
 }
 
 sim_context *sim_current(sim_vendor vendor) {

@@ -6,9 +6,12 @@
 #include <stdint.h>
 
 enum {
+    ACL_ERROR_INVALID_PARAM = 100000,
     ACL_ERROR_REPEAT_INITIALIZE = 100002,
     ACL_ERROR_RT_STREAM_CAPTURED = 107027,
     ACL_ERROR_BAD_ALLOC = 200000,
+    ACL_ERROR_FEATURE_UNSUPPORTED = 200006,
+    ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000,
     ACL_ERROR_RT_MEMORY_ALLOCATION = 207001,
     ACL_ERROR_RT_DEVICE_OOM = 207018,
     ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046
@@ -34,6 +37,8 @@ int aclrtGetDevice(int32_t *device);
 int aclrtResetDevice(int32_t device);
 int aclrtSetCurrentContext(void *context);
 int aclrtGetCurrentContext(void **context);
+int aclrtDeviceCanAccessPeer(int32_t *possible, int32_t device, int32_t peer);
+int aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
 
 int aclrtCreateStream(void **stream);
 int aclrtDestroyStream(void *stream);
@@ -59,4 +64,6 @@ int aclrtMallocHost(void **memory, size_t size);
 int aclrtFreeHost(void *memory);
 int aclrtMemcpy(void *dst, size_t room, const void *src, size_t size, int kind);
 int aclrtMemcpyAsync(void *dst, size_t room, const void *src, size_t size, int kind, void *stream);
+int aclrtMemcpy2dAsync(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
+                       size_t height, int kind, void *stream);
 int aclrtMemsetAsync(void *dst, size_t room, int32_t value, size_t size, void *stream);

@@ -40,12 +40,17 @@
     X(host_free, aclrtFreeHost, HQI_NEEDED)                                                        \
     X(copy, aclrtMemcpy, HQI_NEEDED)                                                               \
     X(copy_async, aclrtMemcpyAsync, HQI_NEEDED)                                                    \
+    X(copy_2d, aclrtMemcpy2dAsync, HQI_OPTIONAL)                                                   \
+    X(can_access_peer, aclrtDeviceCanAccessPeer, HQI_OPTIONAL)                                     \
+    X(enable_peer, aclrtDeviceEnablePeerAccess, HQI_OPTIONAL)                                      \
     X(fill, aclrtMemsetAsync, HQI_NEEDED)
 
 static struct { CALLS(HQI_API_MEMBER) } api;
 
 /* A record blocks once the card's slots are used up, so hq keeps to three quarters of them. */
 enum { EVENTS_OF_1023_SLOTS = 768, EVENTS_OF_65535_SLOTS = 49152 };
+
+enum { MAX_RECT_WIDTH = 5000000, MAX_RECT_ROWS = 5 << 20 };
 
 static hq_status check(int result, const char *what) {
     if (result == 0)
@@ -89,6 +94,11 @@ static void describe(unsigned index, char *model, size_t size) {
         snprintf(model, size, "%s", name);
 }
 
+static bool is_training_chip(void) {
+    const char *chip = api.chip_name();
+    return chip && (strstr(chip, "910") || strstr(chip, "950"));
+}
+
 /* NULL if the thread has none. */
 static void *current_context(void) {
     void *context = NULL;
@@ -108,9 +118,7 @@ static hq_status open_device(hq_backend_site *site) {
     if (status != HQ_OK)
         api.reset_device((int32_t)site->index);
     restore_context(site, previous);
-    const char *chip = api.chip_name();
-    const bool roomy = chip && (strstr(chip, "910") || strstr(chip, "950"));
-    site->max_events = roomy ? EVENTS_OF_65535_SLOTS : EVENTS_OF_1023_SLOTS;
+    site->max_events = is_training_chip() ? EVENTS_OF_65535_SLOTS : EVENTS_OF_1023_SLOTS;
     site->copy_alignment = 64;
     site->traits = HQ_BACKEND_BLIND_IN_CAPTURE; /* the synchronise is refused then */
     return status;
@@ -271,6 +279,56 @@ static hq_status fill_async(const hq_backend_site *site, hq_backend_place dst, u
     return check(api.fill(hq_backend_address(dst), size, value, size, site->stream), "filling");
 }
 
+/* The runtime does not promise this copy between devices, or unaligned within one. */
+static bool may_try_rect(const hq_backend_site *site, hq_backend_place dst, hq_backend_place src,
+                         const hq_backend_rect *rect) {
+    const uintptr_t starts =
+        (uintptr_t)hq_backend_address(dst) | (uintptr_t)hq_backend_address(src);
+    return api.copy_2d && rect->width <= MAX_RECT_WIDTH && rect->rows <= MAX_RECT_ROWS &&
+           !rect->with_peer && (dst.host || src.host || starts % site->copy_alignment == 0);
+}
+
+/* Releases differ in the code for a kind of copy that the chip lacks. */
+static bool is_refused_rect(int result) {
+    return result == ACL_ERROR_RT_FEATURE_NOT_SUPPORT || result == ACL_ERROR_FEATURE_UNSUPPORTED ||
+           result == ACL_ERROR_INVALID_PARAM;
+}
+
+static hq_status copy_2d_async(const hq_backend_site *site, hq_backend_place dst,
+                               hq_backend_place src, const hq_backend_rect *rect) {
+    if (!may_try_rect(site, dst, src, rect))
+        return HQ_ERR_UNSUPPORTED;
+    const int result =
+        api.copy_2d(hq_backend_address(dst), rect->dst_pitch, hq_backend_address(src),
+                    rect->src_pitch, rect->width, rect->rows, copy_kind(dst, src), site->stream);
+    if (!is_refused_rect(result))
+        return check(result, "copying a rectangle");
+    api.error_text(); /* which clears it; the next error would otherwise carry it */
+    return HQ_ERR_UNSUPPORTED;
+}
+
+/* With the context of `site` current. */
+static hq_status enable_one_way(const hq_backend_site *site, const hq_backend_site *peer) {
+    int32_t possible = 0;
+    HQI_TRY(check(api.can_access_peer(&possible, (int32_t)site->index, (int32_t)peer->index),
+                  "asking about peer access"));
+    if (!possible)
+        return HQ_ERR_UNSUPPORTED;
+    return check(api.enable_peer((int32_t)peer->index, 0), "enabling peer access");
+}
+
+/* A copy needs access both ways. Inference chips may also need memory that was allocated for it. */
+static hq_status peer_enable(const hq_backend_site *site, const hq_backend_site *peer) {
+    if (!api.can_access_peer || !api.enable_peer || !is_training_chip())
+        return HQ_ERR_UNSUPPORTED;
+    HQI_TRY(enable_one_way(site, peer));
+    uintptr_t saved = 0;
+    HQI_TRY(enter(peer, &saved));
+    const hq_status status = enable_one_way(peer, site);
+    leave(peer, saved);
+    return status;
+}
+
 const hq_backend hqi_ascend_backend = {
     .size = sizeof(hq_backend),
     .load = load,
@@ -297,4 +355,6 @@ const hq_backend hqi_ascend_backend = {
     .copy = copy,
     .copy_async = copy_async,
     .fill_async = fill_async,
+    .copy_2d_async = copy_2d_async,
+    .peer_enable = peer_enable,
 };

@@ -39,6 +39,9 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
     X(host_alloc, cuMemHostAlloc, HQI_NEEDED)                                                      \
     X(host_free, cuMemFreeHost, HQI_NEEDED)                                                        \
     X(copy, cuMemcpyAsync, HQI_NEEDED)                                                             \
+    X(copy_2d, cuMemcpy2DAsync, HQI_OPTIONAL)                                                      \
+    X(can_access_peer, cuDeviceCanAccessPeer, HQI_OPTIONAL)                                        \
+    X(enable_peer, cuCtxEnablePeerAccess, HQI_OPTIONAL)                                            \
     X(fill, cuMemsetD8Async, HQI_NEEDED)
 
 static struct { CALLS(HQI_API_MEMBER) } api;
@@ -67,6 +70,9 @@ typedef CUstreamCaptureStatus gpu_capture_status;
 #define GPU_CAPTURE_NONE CU_STREAM_CAPTURE_STATUS_NONE
 #define GPU_CAPTURE_RELAXED CU_STREAM_CAPTURE_MODE_RELAXED
 #define GPU_CAPTURE_IMPLICIT CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+#define GPU_PEER_ALREADY_ON CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+#define GPU_PEER_IS_REFUSED(result)                                                                \
+    ((result) == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED || (result) == CUDA_ERROR_TOO_MANY_PEERS)
 #define GPU_FORGET_ERROR() ((void)0) /* the driver API keeps no last error */
 
 static hq_status check(CUresult result, const char *what) {
@@ -85,6 +91,32 @@ static hq_status check(CUresult result, const char *what) {
 
 static CUresult enqueue_copy(CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream) {
     return api.copy(dst, src, size, stream);
+}
+
+static CUresult enqueue_rect(hq_backend_place dst, hq_backend_place src,
+                             const hq_backend_rect *rect, CUstream stream) {
+    /* Of each end's two addresses, the driver reads the one that its type names. */
+    const CUDA_MEMCPY2D copy = {
+        .srcMemoryType = src.host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_UNIFIED,
+        .srcHost = hq_backend_address(src),
+        .srcDevice = (uintptr_t)hq_backend_address(src),
+        .srcPitch = rect->src_pitch,
+        .dstMemoryType = dst.host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_UNIFIED,
+        .dstHost = hq_backend_address(dst),
+        .dstDevice = (uintptr_t)hq_backend_address(dst),
+        .dstPitch = rect->dst_pitch,
+        .WidthInBytes = rect->width,
+        .Height = rect->rows};
+    return api.copy_2d(&copy, stream);
+}
+
+/* The driver has a largest pitch, and within a device may refuse any that it did not choose. */
+static bool is_refused_rect(CUresult result) {
+    return result == CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult enable_peer(const hq_backend_site *peer) {
+    return api.enable_peer(peer->context, 0);
 }
 
 #include "dev/gpu/gpu_table.h"

@@ -8,6 +8,8 @@
  *   GPU_*         the flags and constants used below
  *   check         turns a result into a status
  *   enqueue_copy  one asynchronous copy
+ *   enqueue_rect  one asynchronous 2-D copy, with `is_refused_rect` for its result
+ *   enable_peer   gives the current device access to another
  *
  * There is no `event_sync` here. One vendor's call holds the event's lock meanwhile, which would
  * block every query and stream wait on it. */
@@ -178,6 +180,37 @@ static hq_status fill_async(const hq_backend_site *site, hq_backend_place dst, u
     return check(api.fill(pointer_to(dst), value, size, site->stream), "filling");
 }
 
+static hq_status copy_2d_async(const hq_backend_site *site, hq_backend_place dst,
+                               hq_backend_place src, const hq_backend_rect *rect) {
+    if (!api.copy_2d)
+        return HQ_ERR_UNSUPPORTED;
+    const gpu_result result = enqueue_rect(dst, src, rect, site->stream);
+    if (!is_refused_rect(result))
+        return check(result, "copying a rectangle");
+    GPU_FORGET_ERROR();
+    return HQ_ERR_UNSUPPORTED;
+}
+
+/* Access is never turned off again, as others in the process may rely on it too. */
+static hq_status peer_enable(const hq_backend_site *site, const hq_backend_site *peer) {
+    if (!api.can_access_peer || !api.enable_peer)
+        return HQ_ERR_UNSUPPORTED;
+    int own = 0;
+    int other = 0;
+    int possible = 0;
+    HQI_TRY(check(api.device_get(&own, (int)site->index), "finding the device"));
+    HQI_TRY(check(api.device_get(&other, (int)peer->index), "finding the peer"));
+    HQI_TRY(check(api.can_access_peer(&possible, own, other), "asking about peer access"));
+    if (!possible)
+        return HQ_ERR_UNSUPPORTED;
+    gpu_result result;
+    BESIDE_CAPTURE(result, enable_peer(peer));
+    if (result != GPU_PEER_ALREADY_ON && !GPU_PEER_IS_REFUSED(result))
+        return check(result, "enabling peer access");
+    GPU_FORGET_ERROR();
+    return result == GPU_PEER_ALREADY_ON ? HQ_OK : HQ_ERR_UNSUPPORTED;
+}
+
 /* The vendor's table adds `open`, `enter`, `leave` and `stream_adopt`. */
 #define GPU_TABLE_ENTRIES                                                                          \
     .size = sizeof(hq_backend), .load = load, .describe = describe,                                \
@@ -185,4 +218,5 @@ static hq_status fill_async(const hq_backend_site *site, hq_backend_place dst, u
     .stream_query = stream_query, .stream_check = stream_check, .stream_wait = stream_wait,        \
     .event_create = event_create, .event_destroy = event_destroy, .event_record = event_record,    \
     .event_query = event_query, .event_elapsed = event_elapsed, .memory_alloc = memory_alloc,      \
-    .memory_free = memory_free, .copy_async = copy_async, .fill_async = fill_async
+    .memory_free = memory_free, .copy_async = copy_async, .fill_async = fill_async,                \
+    .copy_2d_async = copy_2d_async, .peer_enable = peer_enable

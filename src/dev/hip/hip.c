@@ -30,6 +30,9 @@
     X(host_alloc, hipHostMalloc, HQI_NEEDED)                                                       \
     X(host_free, hipHostFree, HQI_NEEDED)                                                          \
     X(copy, hipMemcpyAsync, HQI_NEEDED)                                                            \
+    X(copy_2d, hipMemcpy2DAsync, HQI_OPTIONAL)                                                     \
+    X(can_access_peer, hipDeviceCanAccessPeer, HQI_OPTIONAL)                                       \
+    X(enable_peer, hipDeviceEnablePeerAccess, HQI_OPTIONAL)                                        \
     X(fill, hipMemsetD8Async, HQI_NEEDED)
 
 static struct { CALLS(HQI_API_MEMBER) } api;
@@ -60,6 +63,9 @@ typedef hipStreamCaptureStatus gpu_capture_status;
 #define GPU_CAPTURE_NONE hipStreamCaptureStatusNone
 #define GPU_CAPTURE_RELAXED hipStreamCaptureModeRelaxed
 #define GPU_CAPTURE_IMPLICIT hipErrorStreamCaptureImplicit
+#define GPU_PEER_ALREADY_ON hipErrorPeerAccessAlreadyEnabled
+#define GPU_PEER_IS_REFUSED(result)                                                                \
+    ((result) == hipErrorPeerAccessUnsupported || (result) == hipErrorInvalidDevice)
 
 /* From ROCm 7 an error stays with the thread, and the user's next launch would get the blame. */
 #define GPU_FORGET_ERROR() ((void)api.take_last_error())
@@ -75,6 +81,20 @@ static hq_status check(hipError_t result, const char *what) {
 
 static hipError_t enqueue_copy(void *dst, const void *src, size_t size, hipStream_t stream) {
     return api.copy(dst, src, size, hipMemcpyDefault, stream);
+}
+
+static hipError_t enqueue_rect(hq_backend_place dst, hq_backend_place src,
+                               const hq_backend_rect *rect, hipStream_t stream) {
+    return api.copy_2d(hq_backend_address(dst), rect->dst_pitch, hq_backend_address(src),
+                       rect->src_pitch, rect->width, rect->rows, hipMemcpyDefault, stream);
+}
+
+static bool is_refused_rect(hipError_t result) {
+    return result == hipErrorInvalidValue || result == hipErrorInvalidPitchValue;
+}
+
+static hipError_t enable_peer(const hq_backend_site *peer) {
+    return api.enable_peer((int)peer->index, 0);
 }
 
 #include "dev/current_device.h"

@@ -37,6 +37,9 @@
     X(read, clEnqueueReadBuffer, HQI_NEEDED)                                                       \
     X(write, clEnqueueWriteBuffer, HQI_NEEDED)                                                     \
     X(copy, clEnqueueCopyBuffer, HQI_NEEDED)                                                       \
+    X(read_rect, clEnqueueReadBufferRect, HQI_OPTIONAL)                                            \
+    X(write_rect, clEnqueueWriteBufferRect, HQI_OPTIONAL)                                          \
+    X(copy_rect, clEnqueueCopyBufferRect, HQI_OPTIONAL)                                            \
     X(fill, clEnqueueFillBuffer, HQI_NEEDED)
 
 static struct { CALLS(HQI_API_MEMBER) } api;
@@ -294,6 +297,34 @@ static hq_status copy_async(const hq_backend_site *site, hq_backend_place dst, h
     return flush_after(site, result, "copying");
 }
 
+static cl_int enqueue_rect(cl_command_queue queue, hq_backend_place dst, hq_backend_place src,
+                           const hq_backend_rect *rect) {
+    const size_t to[3] = {dst.offset % rect->dst_pitch, dst.offset / rect->dst_pitch, 0};
+    const size_t from[3] = {src.offset % rect->src_pitch, src.offset / rect->src_pitch, 0};
+    const size_t region[3] = {rect->width, rect->rows, 1};
+    if (src.host)
+        return api.write_rect(queue, dst.native, CL_FALSE, to, from, region, rect->dst_pitch, 0,
+                              rect->src_pitch, 0, src.native, 0, NULL, NULL);
+    if (dst.host)
+        return api.read_rect(queue, src.native, CL_FALSE, from, to, region, rect->src_pitch, 0,
+                             rect->dst_pitch, 0, dst.native, 0, NULL, NULL);
+    return api.copy_rect(queue, src.native, dst.native, from, to, region, rect->src_pitch, 0,
+                         rect->dst_pitch, 0, 0, NULL, NULL);
+}
+
+/* Within one buffer the pitches must be equal. hq has checked bounds and overlap exactly, so a
+ * runtime that objects to either has counted the bytes between or after the rows. */
+static hq_status copy_2d_async(const hq_backend_site *site, hq_backend_place dst,
+                               hq_backend_place src, const hq_backend_rect *rect) {
+    if (!api.read_rect || !api.write_rect || !api.copy_rect ||
+        (dst.native == src.native && rect->dst_pitch != rect->src_pitch))
+        return HQ_ERR_UNSUPPORTED;
+    const cl_int result = enqueue_rect(site->stream, dst, src, rect);
+    if (result == CL_INVALID_VALUE || result == CL_MEM_COPY_OVERLAP)
+        return HQ_ERR_UNSUPPORTED;
+    return flush_after(site, result, "copying a rectangle");
+}
+
 static hq_status fill_async(const hq_backend_site *site, hq_backend_place dst, uint8_t value,
                             size_t size) {
     return flush_after(
@@ -322,4 +353,5 @@ const hq_backend hqi_opencl_backend = {
     .memory_free = memory_free,
     .copy_async = copy_async,
     .fill_async = fill_async,
+    .copy_2d_async = copy_2d_async,
 };

@@ -27,6 +27,7 @@
     X(host_alloc, xpu_host_alloc, HQI_NEEDED)                                                      \
     X(host_free, xpu_host_free, HQI_NEEDED)                                                        \
     X(copy, xpu_memcpy, HQI_NEEDED)                                                                \
+    X(copy_peer, xpu_memcpy_peer, HQI_OPTIONAL)                                                    \
     X(copy_async, xpu_memcpy_async, HQI_OPTIONAL)
 
 static struct { CALLS(HQI_API_MEMBER) } api;
@@ -50,6 +51,10 @@ static const char *error_name(int result) {
     default:
         return "an XPU error";
     }
+}
+
+static bool is_unsupported(int result) {
+    return abs(result) == XPUERR_NOIOC || abs(result) == XPUERR_NOSUPPORT;
 }
 
 static hq_status check(int result, const char *what) {
@@ -103,7 +108,7 @@ static hq_status open_device(hq_backend_site *site) {
     const int result = api.event_create(&probe);
     if (result == 0)
         api.event_destroy(probe);
-    else if (abs(result) == XPUERR_NOIOC || abs(result) == XPUERR_NOSUPPORT)
+    else if (is_unsupported(result))
         site->max_events = 0; /* the first generation's driver */
     leave(site, previous);
     site->traits = api.copy_async ? 0 : HQ_BACKEND_NO_ASYNC_COPY;
@@ -194,6 +199,16 @@ static hq_status copy_async(const hq_backend_site *site, hq_backend_place dst, h
     return copy_in_pieces(site, dst, src, size, true);
 }
 
+/* The runtime cannot be asked beforehand whether two cards have a path. */
+static hq_status copy_to_peer(const hq_backend_site *site, const hq_backend_site *peer,
+                              hq_backend_place dst, hq_backend_place src, size_t size) {
+    int result = api.copy_peer ? 0 : XPUERR_NOSUPPORT;
+    for (size_t done = 0; done < size && result == 0; done += LARGEST_COPY)
+        result = api.copy_peer((int)peer->index, hq_backend_address(dst) + done, (int)site->index,
+                               hq_backend_address(src) + done, hqi_min(size - done, LARGEST_COPY));
+    return is_unsupported(result) ? HQ_ERR_UNSUPPORTED : check(result, "copying to another card");
+}
+
 const hq_backend hqi_xpu_backend = {
     .size = sizeof(hq_backend),
     .load = load,
@@ -214,4 +229,5 @@ const hq_backend hqi_xpu_backend = {
     .memory_free = memory_free,
     .copy = copy,
     .copy_async = copy_async,
+    .copy_to_peer = copy_to_peer,
 };

@@ -46,3 +46,4 @@ int xpu_host_alloc(void **memory, uint64_t size, unsigned flags);
 int xpu_host_free(void *memory);
 int xpu_memcpy(void *dst, const void *src, uint64_t size, int kind);
 int xpu_memcpy_async(void *dst, const void *src, uint64_t size, int kind, void *stream);
+int xpu_memcpy_peer(int dst_device, void *dst, int src_device, const void *src, uint64_t size);

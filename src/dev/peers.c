@@ -1,0 +1,33 @@
+#include "dev/peers.h"
+
+/* 0 beyond the first 64 devices, about which the runtime is asked each time. */
+static uint64_t bit_of(const hq_device *device) {
+    const size_t index = (size_t)(device - device->backend->devices);
+    return index < 64 ? UINT64_C(1) << index : 0;
+}
+
+bool hqi_peers_connect(hq_device *device, const hq_device *peer) {
+    if (device->backend != peer->backend || !device->backend->table.peer_enable)
+        return false;
+    const uint64_t bit = bit_of(peer);
+    if (atomic_load(&device->peers_enabled) & bit)
+        return true;
+    if (atomic_load(&device->peers_refused) & bit)
+        return false;
+    hq_status status = HQ_OK;
+    HQI_CALL(status, device, peer_enable, &device->site, &peer->site);
+    /* Another error may pass, so it sends only this copy through the host. */
+    if (status == HQ_OK || status == HQ_ERR_UNSUPPORTED)
+        atomic_fetch_or(status == HQ_OK ? &device->peers_enabled : &device->peers_refused, bit);
+    return status == HQ_OK;
+}
+
+void hqi_peers_forget(hq_device *device) {
+    const hqi_backend *backend = device->backend;
+    for (unsigned i = 0; i < backend->device_count; i++) {
+        hq_device *other = &backend->devices[i];
+        const uint64_t kept = other == device ? 0 : ~bit_of(device);
+        atomic_fetch_and(&other->peers_enabled, kept);
+        atomic_fetch_and(&other->peers_refused, kept);
+    }
+}
