@@ -25,7 +25,11 @@ static hq_event **used_events;
 static long launches; /* of the kernel that counts */
 
 static void launch(size_t stream, kernel_id id, hq_buffer *in, hq_buffer *out, uint32_t size) {
-    kernel_call call = {program.program, id, hq_buffer_native(in), hq_buffer_native(out), 0, size};
+    kernel_call call = {.program = program.program,
+                        .id = id,
+                        .in = hq_buffer_native(in),
+                        .out = hq_buffer_native(out),
+                        .end = size};
     if (raw)
         VERIFY(program.launch(raw_stream(stream), &call) == 0 && raw_launched(stream));
     else
@@ -111,6 +115,21 @@ static void one_chunk(long i) {
     record(slot, 2);
 }
 
+/* A column of a grid of 768 rows, as a halo exchange fetches it. */
+static void one_column(long i) {
+    enum { ROWS = 768, PITCH = 1024, WIDTH = 8 };
+    (void)i;
+    VERIFY(raw ? raw_download_rect(0, hq_buffer_data(outputs[1]), hq_buffer_native(on_device[0]),
+                                   PITCH, WIDTH, ROWS)
+               : !hq_queue_copy_2d(queues[0], outputs[1], 0, WIDTH, on_device[0], 0, PITCH, WIDTH,
+                                   ROWS));
+}
+
+static void one_awaited_column(long i) {
+    one_column(i);
+    VERIFY(raw ? raw_stream_sync(0) : !hq_queue_sync(queues[0], HQ_FOREVER));
+}
+
 typedef struct {
     const char *name;
     void (*unit)(long i);
@@ -175,6 +194,8 @@ int main(int argc, char **argv) {
         {"record-and-wait", one_hand_off, 5000, 1.10},
         {"round-trip", one_round_trip, 2000, 1.10},
         {"pipeline", one_chunk, 600, 1 / 0.97},
+        {"copy-2d", one_column, 5000, 1.10},
+        {"copy-2d-round-trip", one_awaited_column, 2000, 1.10},
         {"fresh-event", one_fresh_event, 20000, 0.5},
         {"host-task", one_host_task, 1000, 1},
     };

@@ -22,6 +22,10 @@ bool raw_stream_sync(size_t stream);
 bool raw_upload(size_t stream, void *device, const void *host, size_t size);
 bool raw_download(size_t stream, void *host, void *device, size_t size);
 
+/* The rows arrive with no gaps. */
+bool raw_download_rect(size_t stream, void *host, void *device, size_t pitch, size_t width,
+                       size_t rows);
+
 /* NULL where the vendor has no such thing. */
 extern bool (*const raw_create_record_destroy)(size_t stream);
 extern bool (*const raw_host_function)(size_t stream, void (*run)(void *arg), void *arg);

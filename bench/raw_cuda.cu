@@ -66,6 +66,12 @@ bool raw_download(size_t stream, void *host, void *device, size_t size) {
     return !cudaMemcpyAsync(host, device, size, cudaMemcpyDeviceToHost, streams[stream]);
 }
 
+bool raw_download_rect(size_t stream, void *host, void *device, size_t pitch, size_t width,
+                       size_t rows) {
+    return !cudaMemcpy2DAsync(host, width, device, pitch, width, rows, cudaMemcpyDeviceToHost,
+                              streams[stream]);
+}
+
 static bool create_record_destroy(size_t stream) {
     cudaEvent_t event = nullptr;
     return !cudaEventCreateWithFlags(&event, cudaEventDisableTiming) &&

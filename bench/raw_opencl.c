@@ -59,3 +59,12 @@ bool raw_upload(size_t stream, void *device, const void *host, size_t size) {
 bool raw_download(size_t stream, void *host, void *device, size_t size) {
     return !clEnqueueReadBuffer(queues[stream], device, CL_FALSE, 0, size, host, 0, NULL, NULL);
 }
+
+bool raw_download_rect(size_t stream, void *host, void *device, size_t pitch, size_t width,
+                       size_t rows) {
+    const size_t origin[3] = {0};
+    const size_t region[3] = {width, rows, 1};
+    return !clEnqueueReadBufferRect(queues[stream], device, CL_FALSE, origin, origin, region, pitch,
+                                    0, width, 0, host, 0, NULL, NULL) &&
+           raw_launched(stream);
+}

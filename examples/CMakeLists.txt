@@ -20,7 +20,7 @@ add_example(file_pipeline file_pipeline.c)
 target_link_libraries(file_pipeline PRIVATE example_kernels m)
 add_example(short_pipeline short_pipeline.c)
 target_link_libraries(short_pipeline PRIVATE example_kernels m)
-add_example(halo halo/halo.c halo/slab.c)
+add_example(halo halo/halo.c halo/tile.c)
 target_link_libraries(halo PRIVATE example_kernels)
 
 if(TARGET PkgConfig::hq_uv)
@@ -32,7 +32,7 @@ endif()
 
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  add_example(halo_mpi halo/halo_mpi.c halo/slab.c)
+  add_example(halo_mpi halo/halo_mpi.c halo/tile.c)
   target_link_libraries(halo_mpi PRIVATE example_kernels MPI::MPI_C)
 endif()
 

@@ -1,24 +1,51 @@
-/* The halo exchange with a slab per rank. MPI blocks in a host task on the edges' queue, while the
+/* The halo exchange with a tile per rank. MPI blocks in a host task on the edges' queue, while the
  * interior's queue goes on. Usage: mpiexec -n RANKS halo_mpi [DEVICE] */
 #include "../must.h"
-#include "slab.h"
+#include "tile.h"
 
 #include <mpi.h>
 
+/* The room for each side in a message buffer. */
+enum { SLOT = (TILE_WIDTH > TILE_HEIGHT ? TILE_WIDTH : TILE_HEIGHT) * CELL };
+
 typedef struct {
-    const uint32_t *outgoing;
-    uint32_t *incoming;
-    int neighbours[2];
+    const tile *own;
+    hq_buffer *outgoing;
+    hq_buffer *incoming;
 } trade;
+
+/* Where a message buffer has those cells, with no gaps. */
+static strip packed(hq_buffer *messages, side which, strip cells) {
+    return (strip){messages, (size_t)which * SLOT, cells.width, cells.width, cells.rows};
+}
 
 static int trade_edges(void *arg) {
     const trade *t = arg;
+    const char *outgoing = hq_buffer_data(t->outgoing);
+    char *incoming = hq_buffer_data(t->incoming);
     int result = MPI_SUCCESS;
-    for (side to = LEFT; to <= RIGHT && result == MPI_SUCCESS; to++)
-        result = MPI_Sendrecv(&t->outgoing[to], 1, MPI_UINT32_T, t->neighbours[to], (int)to,
-                              &t->incoming[1 - to], 1, MPI_UINT32_T, t->neighbours[1 - to], (int)to,
-                              MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (side to = LEFT; to < SIDES && result == MPI_SUCCESS; to++) {
+        const side from = opposite(to);
+        const int cells = to == LEFT || to == RIGHT ? TILE_HEIGHT : TILE_WIDTH;
+        result = MPI_Sendrecv(
+            outgoing + (size_t)to * SLOT, cells, MPI_UINT32_T, (int)tile_neighbour(t->own, to),
+            (int)to, incoming + (size_t)from * SLOT, cells, MPI_UINT32_T,
+            (int)tile_neighbour(t->own, from), (int)to, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
     return result;
+}
+
+static void exchange(trade *t, int step) {
+    for (side each = LEFT; each < SIDES; each++) {
+        const strip edge = tile_edge(t->own, step, each);
+        tile_copy(t->own, packed(t->outgoing, each, edge), edge);
+    }
+    must(hq_queue_submit_task(t->own->edges,
+                              &(hq_task){.run = trade_edges, .arg = t, .name = "MPI"}));
+    for (side each = LEFT; each < SIDES; each++) {
+        const strip ghosts = tile_ghosts(t->own, step, each);
+        tile_copy(t->own, ghosts, packed(t->incoming, each, ghosts));
+    }
 }
 
 int main(int argc, char **argv) {
@@ -34,22 +61,20 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 
-    slab own;
-    hq_buffer *incoming = NULL;
-    slab_open(&own, argv[1], (size_t)rank);
-    must(hq_buffer_create(hq_queue_device(own.edges), (size_t)2 * CELL, HQ_BUFFER_HOST, &incoming));
+    tile own;
+    tile_open(&own, argv[1], (size_t)rank, (size_t)ranks);
+    hq_device *device = hq_queue_device(own.edges);
+    trade t = {.own = &own};
+    must(hq_buffer_create(device, (size_t)SIDES * SLOT, HQ_BUFFER_HOST, &t.outgoing));
+    must(hq_buffer_create(device, (size_t)SIDES * SLOT, HQ_BUFFER_HOST, &t.incoming));
     for (int step = 0; step < STEPS; step++) {
-        trade t = {hq_buffer_data(own.outgoing[step % 2]),
-                   hq_buffer_data(incoming),
-                   {(rank + ranks - 1) % ranks, (rank + 1) % ranks}};
-        slab_begin_step(&own, step);
-        must(hq_queue_submit_task(own.edges, &(hq_task){trade_edges, &t, sizeof t, NULL, "MPI"}));
-        slab_receive(&own, step, LEFT, incoming, LEFT);
-        slab_receive(&own, step, RIGHT, incoming, RIGHT);
-        slab_end_step(&own, step);
+        tile_begin_step(&own, step);
+        exchange(&t, step);
+        tile_end_step(&own, step);
     }
-    const bool right = slab_check_and_close(&own, (size_t)ranks);
-    hq_buffer_release(incoming);
+    const bool right = tile_check_and_close(&own);
+    hq_buffer_release(t.outgoing);
+    hq_buffer_release(t.incoming);
     must(hq_shutdown(HQ_FOREVER));
     MPI_Finalize();
     return right ? EXIT_SUCCESS : EXIT_FAILURE;

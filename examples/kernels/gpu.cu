@@ -24,14 +24,21 @@ static __global__ void histogram(kernel_call call) {
     atomicAdd((uint32_t *)call.out + threadIdx.x, counts[threadIdx.x]);
 }
 
-static __global__ void map_elements(kernel_call call) {
+static __global__ void uppercase(kernel_call call) {
     const uint32_t i = call.first + blockIdx.x * BLOCK + threadIdx.x;
     const uint8_t *bytes = (const uint8_t *)call.in;
-    const uint32_t *cells = (const uint32_t *)call.in;
-    if (i < call.end && call.id == KERNEL_UPPERCASE)
+    if (i < call.end)
         ((uint8_t *)call.out)[i] = bytes[i] >= 'a' && bytes[i] <= 'z' ? bytes[i] - 32 : bytes[i];
-    else if (i < call.end)
-        ((uint32_t *)call.out)[i] = (cells[i - 1] + 2 * cells[i] + cells[i + 1]) / 4;
+}
+
+static __global__ void smooth(kernel_call call) {
+    const kernel_area area = call.area;
+    const uint32_t n = call.first + blockIdx.x * BLOCK + threadIdx.x;
+    const uint32_t i = (area.y + n / area.width) * area.pitch + area.x + n % area.width;
+    const uint32_t *in = (const uint32_t *)call.in;
+    if (n < call.end)
+        ((uint32_t *)call.out)[i] =
+            (4 * in[i] + in[i - 1] + in[i + 1] + in[i - area.pitch] + in[i + area.pitch]) / 8;
 }
 
 int LAUNCH_FUNCTION(void *stream, void *args) {
@@ -39,7 +46,9 @@ int LAUNCH_FUNCTION(void *stream, void *args) {
     const uint32_t blocks = (call.end - call.first + BLOCK - 1) / BLOCK;
     if (call.id == KERNEL_HISTOGRAM)
         histogram<<<blocks / BYTES_PER_THREAD + 1, BLOCK, 0, (GPU(Stream_t))stream>>>(call);
+    else if (call.id == KERNEL_UPPERCASE)
+        uppercase<<<blocks, BLOCK, 0, (GPU(Stream_t))stream>>>(call);
     else
-        map_elements<<<blocks, BLOCK, 0, (GPU(Stream_t))stream>>>(call);
+        smooth<<<blocks, BLOCK, 0, (GPU(Stream_t))stream>>>(call);
     return GPU(GetLastError)();
 }

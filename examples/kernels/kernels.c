@@ -21,9 +21,16 @@ static void uppercase(const uint8_t *in, uint8_t *out, size_t first, size_t end)
         out[i] = in[i] >= 'a' && in[i] <= 'z' ? in[i] - 32 : in[i];
 }
 
-static void smooth(const uint32_t *in, uint32_t *out, size_t first, size_t end) {
-    for (size_t i = first; i < end; i++)
-        out[i] = (in[i - 1] + 2 * in[i] + in[i + 1]) / 4;
+static void smooth(const uint32_t *in, uint32_t *out, kernel_area area, size_t first, size_t end) {
+    for (size_t row = first / area.width; first < end; row++) {
+        const size_t left = (row + 1) * area.width - first;
+        const size_t count = left < end - first ? left : end - first;
+        const size_t start = (area.y + row) * area.pitch + area.x + area.width - left;
+        for (size_t i = start; i < start + count; i++)
+            out[i] =
+                (4 * in[i] + in[i - 1] + in[i + 1] + in[i - area.pitch] + in[i + area.pitch]) / 8;
+        first += count;
+    }
 }
 
 static int run_piece(void *args, size_t begin, size_t end) {
@@ -33,7 +40,7 @@ static int run_piece(void *args, size_t begin, size_t end) {
     else if (call->id == KERNEL_UPPERCASE)
         uppercase(call->in, call->out, call->first + begin, call->first + end);
     else
-        smooth(call->in, call->out, call->first + begin, call->first + end);
+        smooth(call->in, call->out, call->area, call->first + begin, call->first + end);
     return 0;
 }
 
@@ -65,12 +72,31 @@ void kernels_close(kernels self) {
         self.close(self.program);
 }
 
+static hq_status enqueue(kernels self, hq_queue *queue, const kernel_call *call) {
+    if (!self.launch)
+        return hq_queue_parallel(queue, run_piece, call, sizeof *call, call->end - call->first,
+                                 ELEMENTS_PER_PIECE);
+    return hq_queue_launch(queue, self.launch, call, sizeof *call);
+}
+
 hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer *in, hq_buffer *out,
                          uint32_t first, uint32_t end) {
-    const kernel_call call = {self.program,          id,    hq_buffer_native(in),
-                              hq_buffer_native(out), first, end};
-    if (!self.launch)
-        return hq_queue_parallel(queue, run_piece, &call, sizeof call, end - first,
-                                 ELEMENTS_PER_PIECE);
-    return hq_queue_launch(queue, self.launch, &call, sizeof call);
+    const kernel_call call = {.program = self.program,
+                              .id = id,
+                              .in = hq_buffer_native(in),
+                              .out = hq_buffer_native(out),
+                              .first = first,
+                              .end = end};
+    return enqueue(self, queue, &call);
+}
+
+hq_status kernels_smooth(kernels self, hq_queue *queue, hq_buffer *in, hq_buffer *out,
+                         kernel_area area) {
+    const kernel_call call = {.program = self.program,
+                              .id = KERNEL_SMOOTH,
+                              .in = hq_buffer_native(in),
+                              .out = hq_buffer_native(out),
+                              .end = area.width * area.height,
+                              .area = area};
+    return enqueue(self, queue, &call);
 }

@@ -21,9 +21,11 @@ static const char *source =
     "    const uint i = first + get_global_id(0);\n"
     "    out[i] = in[i] >= 'a' && in[i] <= 'z' ? in[i] - 32 : in[i];\n"
     "}\n"
-    "kernel void smooth(global const uint *in, global uint *out, uint first, uint end) {\n"
-    "    const uint i = first + get_global_id(0);\n"
-    "    out[i] = (in[i - 1] + 2 * in[i] + in[i + 1]) / 4;\n"
+    "kernel void smooth(global const uint *in, global uint *out, uint first, uint end,\n"
+    "                   uint corner, uint width, uint pitch) {\n"
+    "    const uint n = first + get_global_id(0);\n"
+    "    const uint i = corner + n / width * pitch + n % width;\n"
+    "    out[i] = (4 * in[i] + in[i - 1] + in[i + 1] + in[i - pitch] + in[i + pitch]) / 8;\n"
     "}\n";
 
 struct kernel_program {
@@ -42,6 +44,12 @@ static int launch(void *stream, void *args) {
     clSetKernelArg(kernel, 1, sizeof(cl_mem), &call->out);
     clSetKernelArg(kernel, 2, sizeof call->first, &call->first);
     clSetKernelArg(kernel, 3, sizeof call->end, &call->end);
+    if (call->id == KERNEL_SMOOTH) {
+        const uint32_t corner = call->area.y * call->area.pitch + call->area.x;
+        clSetKernelArg(kernel, 4, sizeof corner, &corner);
+        clSetKernelArg(kernel, 5, sizeof call->area.width, &call->area.width);
+        clSetKernelArg(kernel, 6, sizeof call->area.pitch, &call->area.pitch);
+    }
     const cl_int result =
         clEnqueueNDRangeKernel(stream, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
     pthread_mutex_unlock(&call->program->lock);
