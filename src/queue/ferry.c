@@ -18,23 +18,24 @@ static hq_status start(leg *self) {
     return self->move.dst ? hqi_move_start(self->stream, &self->move, &self->pending) : HQ_OK;
 }
 
-static bool is_busy(const hqi_stream *stream) {
+/* As far as the stream can be asked. A vendor's own wait may spin while the device is busy. */
+static hq_status poll_until_idle(const hqi_stream *stream) {
     hq_status status = HQ_OK;
-    if (hqi_stream_table(stream)->stream_query)
-        HQI_CALL(status, stream->device, stream_query, &stream->site);
-    return status == HQ_NOT_READY;
-}
-
-/* Polls first, since a vendor's own wait may spin for as long as the device has other work. */
-static hq_status finish(const leg *self, hq_status so_far) {
-    if (!self->pending)
-        return so_far;
     const uint64_t started_ns = uv_hrtime();
-    for (hqi_spin spin = {0}; so_far == HQ_OK && is_busy(self->stream);) {
+    for (hqi_spin spin = {0}; hqi_stream_table(stream)->stream_query;) {
+        HQI_CALL(status, stream->device, stream_query, &stream->site);
+        if (status != HQ_NOT_READY)
+            break;
         if (!hqi_spin_briefly_timed(&spin))
             hqi_nap(hqi_poll_interval(started_ns));
     }
-    return hqi_move_await(self->stream, so_far);
+    return status;
+}
+
+static hq_status finish(const leg *self, hq_status so_far) {
+    if (!self->pending)
+        return so_far;
+    return hqi_move_await(self->stream, so_far == HQ_OK ? poll_until_idle(self->stream) : so_far);
 }
 
 static hq_status carry_directly(const hqi_stream *stream, const hqi_move *move) {

@@ -20,9 +20,7 @@ static hqi_lock lock;   /* nothing is locked under it but a crew's lock */
 static hqi_list routes; /* under lock */
 static atomic_size_t route_count;
 
-static void deliver(route *self, const hqi_cargo *cargo) {
-    hq_queue *queue = cargo->queue;
-    const hqi_move *move = cargo->move;
+static void carry(route *self, hq_queue *queue, const hqi_move *move) {
     const uint64_t started_ns = hqi_queue_trace_start();
     const hq_status status = hqi_ferry_carry(&self->ferry, move);
     if (status != HQ_OK) {
@@ -34,6 +32,12 @@ static void deliver(route *self, const hqi_cargo *cargo) {
         hqi_ferry_clear(&self->ferry); /* a stream may stay spoilt */
     }
     hqi_queue_trace_end(queue, started_ns, move->src ? "copy" : "fill");
+}
+
+static void deliver(route *self, const hqi_cargo *cargo) {
+    hq_queue *queue = cargo->queue;
+    if (!hqi_queue_skips(queue, NULL, NULL)) /* again, as it may have waited long */
+        carry(self, queue, cargo->move);
     hqi_wakeups wakeups = {0};
     hqi_timeline_resume(&queue->timeline, &wakeups);
     hqi_wakeups_flush(&wakeups);
