@@ -40,8 +40,14 @@ static void exchange(trade *t, int step) {
         const strip edge = tile_edge(t->own, step, each);
         tile_copy(t->own, packed(t->outgoing, each, edge), edge);
     }
-    must(hq_queue_submit_task(t->own->edges,
-                              &(hq_task){.run = trade_edges, .arg = t, .name = "MPI"}));
+    const hq_use uses[] = {{t->outgoing, HQ_READ, 0, 0}, {t->incoming, HQ_WRITE, 0, 0}};
+    const hq_work work = {.size = sizeof work,
+                          .task = trade_edges,
+                          .arg = t,
+                          .name = "MPI",
+                          .uses = uses,
+                          .use_count = 2};
+    must(hq_queue_enqueue(t->own->edges, &work));
     for (side each = LEFT; each < SIDES; each++) {
         const strip ghosts = tile_ghosts(t->own, step, each);
         tile_copy(t->own, ghosts, packed(t->incoming, each, ghosts));

@@ -72,11 +72,22 @@ void kernels_close(kernels self) {
         self.close(self.program);
 }
 
-static hq_status enqueue(kernels self, hq_queue *queue, const kernel_call *call) {
-    if (!self.launch)
-        return hq_queue_parallel(queue, run_piece, call, sizeof *call, call->end - call->first,
-                                 ELEMENTS_PER_PIECE);
-    return hq_queue_launch(queue, self.launch, call, sizeof *call);
+static hq_status enqueue(kernels self, hq_queue *queue, kernel_call call, const hq_use *uses,
+                         size_t use_count) {
+    static const char *const names[KERNEL_COUNT] = {"histogram", "uppercase", "smooth"};
+    hq_work work = {.size = sizeof work,
+                    .launch = self.launch,
+                    .arg = &call,
+                    .arg_size = sizeof call,
+                    .name = names[call.id],
+                    .uses = uses,
+                    .use_count = use_count};
+    if (!self.launch) {
+        work.range = run_piece;
+        work.count = call.end - call.first;
+        work.grain = ELEMENTS_PER_PIECE;
+    }
+    return hq_queue_enqueue(queue, &work);
 }
 
 hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer *in, hq_buffer *out,
@@ -87,9 +98,18 @@ hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer 
                               .out = hq_buffer_native(out),
                               .first = first,
                               .end = end};
-    return enqueue(self, queue, &call);
+    const hq_use counts = {out, HQ_READ | HQ_WRITE, 0, VALUES * sizeof(uint32_t)};
+    const hq_use bytes = {out, HQ_WRITE, first, end - first};
+    const hq_use uses[] = {{in, HQ_READ, first, end - first},
+                           id == KERNEL_HISTOGRAM ? counts : bytes};
+    return enqueue(self, queue, call, uses, 2);
 }
 
+static hq_use row_use(hq_buffer *buffer, unsigned access, size_t first_cell, size_t cells) {
+    return (hq_use){buffer, access, first_cell * sizeof(uint32_t), cells * sizeof(uint32_t)};
+}
+
+/* A use for each row, as other queues work on the cells between the rows. */
 hq_status kernels_smooth(kernels self, hq_queue *queue, hq_buffer *in, hq_buffer *out,
                          kernel_area area) {
     const kernel_call call = {.program = self.program,
@@ -98,5 +118,13 @@ hq_status kernels_smooth(kernels self, hq_queue *queue, hq_buffer *in, hq_buffer
                               .out = hq_buffer_native(out),
                               .end = area.width * area.height,
                               .area = area};
-    return enqueue(self, queue, &call);
+    if (area.height > MAX_AREA_ROWS)
+        return HQ_ERR_LIMIT;
+    hq_use uses[2 * MAX_AREA_ROWS + 2];
+    size_t count = 0;
+    for (size_t y = area.y - 1; y <= area.y + area.height; y++)
+        uses[count++] = row_use(in, HQ_READ, y * area.pitch + area.x - 1, area.width + 2);
+    for (size_t y = area.y; y < area.y + area.height; y++)
+        uses[count++] = row_use(out, HQ_WRITE, y * area.pitch + area.x, area.width);
+    return enqueue(self, queue, call, uses, count);
 }

@@ -17,6 +17,8 @@ typedef enum {
 
 typedef struct kernel_program kernel_program;
 
+enum { MAX_AREA_ROWS = 511 }; /* each takes two uses */
+
 /* A rectangle in a grid of cells whose rows start `pitch` cells apart. */
 typedef struct kernel_area {
     uint32_t x;
@@ -47,7 +49,7 @@ typedef struct kernels {
 kernels kernels_open(hq_device *device);
 void kernels_close(kernels self);
 
-/* The caller keeps the buffers alive. */
+/* For the kernels on bytes. Declares its uses of the buffers, like the next. */
 hq_status kernels_launch(kernels self, hq_queue *queue, kernel_id id, hq_buffer *in, hq_buffer *out,
                          uint32_t first, uint32_t end);
 
