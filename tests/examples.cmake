@@ -56,3 +56,8 @@ foreach(vendor IN LISTS hq_backends)
     real_test(${vendor} bench hq-bench-${vendor} --quick)
   endif()
 endforeach()
+
+# Every example has to be clean under the checker.
+get_property(tests DIRECTORY PROPERTY TESTS)
+list(FILTER tests INCLUDE REGEX "\\.(examples|server|demo|barrier|halo[a-z_]*)$")
+set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT HQ_CHECK=abort)

@@ -56,8 +56,9 @@ HQ_API hq_status hq_queue_alloc(hq_queue *queue, size_t size, unsigned flags, hq
  * that are still held, and `cached` for released temporaries. Either may be NULL. Since 1.1. */
 HQ_API hq_status hq_device_memory(hq_device *device, size_t *in_use, size_t *cached);
 
-/** Gives the cache back, each block once its work has ended. Never waits for that. hq does this by
- * itself before an allocation fails, and at hq_shutdown(). Since 1.1. */
+/** Gives the cache back, each block once its work has ended, and the idle staging of copies. Never
+ * waits. hq gives the cache back by itself before an allocation fails, and at hq_shutdown().
+ * Since 1.1. */
 HQ_API hq_status hq_device_trim(hq_device *device);
 
 /** Waits until the host may use an ordered buffer with that access, given the work so far.

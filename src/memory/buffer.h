@@ -38,6 +38,7 @@ struct hq_buffer {
     bool ordered;
     bool pinned;
     bool wrapped;
+    bool counted; /* as memory in use, which hq's own staging is not */
 
     /* What is to be freed: hq's allocation, in which `memory` lies, or the user's. */
     size_t capacity; /* 0 if hq has allocated nothing */

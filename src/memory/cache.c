@@ -24,14 +24,16 @@ static hq_buffer *block_at(hqi_link *link) {
     return HQI_OWNER(link, hq_buffer, link);
 }
 
-void hqi_cache_count_in(const hq_buffer *buffer) {
+void hqi_cache_count_in(hq_buffer *buffer) {
+    buffer->counted = true;
     hqi_device_cache *cache = &buffer->device->cache;
     hqi_lock_take(&cache->lock);
     cache->in_use += buffer->capacity;
     hqi_lock_give(&cache->lock);
 }
 
-void hqi_cache_count_out(const hq_buffer *buffer) {
+void hqi_cache_count_out(hq_buffer *buffer) {
+    buffer->counted = false;
     hqi_device_cache *cache = &buffer->device->cache;
     hqi_lock_take(&cache->lock);
     cache->in_use -= buffer->capacity;
@@ -201,13 +203,6 @@ bool hqi_cache_trim(hq_device *device) {
         }
     }
     return any;
-}
-
-hq_status hq_device_trim(hq_device *device) {
-    HQI_REQUIRE(device);
-    HQI_TRY(hqi_device_check_process(device));
-    hqi_cache_trim(device);
-    return HQ_OK;
 }
 
 hq_status hq_device_memory(hq_device *device, size_t *in_use, size_t *cached) {

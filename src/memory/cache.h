@@ -8,8 +8,8 @@
 #include "order/awaited.h"
 
 /* Counts an allocation in, and one that is no temporary out. */
-void hqi_cache_count_in(const hq_buffer *buffer);
-void hqi_cache_count_out(const hq_buffer *buffer);
+void hqi_cache_count_in(hq_buffer *buffer);
+void hqi_cache_count_out(hq_buffer *buffer);
 
 /* How many bytes a block for `size` should have, so that it suits similar sizes too. */
 size_t hqi_cache_capacity(size_t size);

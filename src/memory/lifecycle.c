@@ -172,7 +172,7 @@ void hq_buffer_release(hq_buffer *buffer) {
     }
     if (!hqi_refs_drop(&buffer->refs))
         return;
-    if (buffer->capacity)
+    if (buffer->counted)
         hqi_cache_count_out(buffer);
     hqi_buffer_dispose(buffer);
 }

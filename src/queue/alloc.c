@@ -2,6 +2,7 @@
 #include "memory/booking.h"
 #include "memory/cache.h"
 #include "memory/lifecycle.h"
+#include "queue/route.h"
 #include "queue/wait.h"
 
 /* --- The last release --- */
@@ -242,5 +243,13 @@ hq_status hq_queue_alloc(hq_queue *queue, size_t size, unsigned flags, hq_buffer
     HQI_TRY(obtain(queue, size, flags, out));
     if (HQI_UNLIKELY(queue->timeline.strand))
         tell_checker(queue, *out);
+    return HQ_OK;
+}
+
+hq_status hq_device_trim(hq_device *device) {
+    HQI_REQUIRE(device);
+    HQI_TRY(hqi_device_check_process(device));
+    hqi_cache_trim(device);
+    hqi_routes_close_idle(device);
     return HQ_OK;
 }

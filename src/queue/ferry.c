@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "base/spin.h"
 #include "dev/peers.h"
+#include "memory/cache.h"
 
 /* Large enough that the calls per piece cost little beside its transfer. */
 #define PIECE_SIZE ((size_t)2 << 20)
@@ -52,14 +53,20 @@ static bool gains_from_pinning(const hqi_stream *stream) {
     return !(stream->site.traits & (HQ_BACKEND_PAGEABLE_ASYNC | HQ_BACKEND_NO_ASYNC_COPY));
 }
 
+static hq_status create_staging(hq_device *device, size_t size, hq_buffer **out) {
+    HQI_TRY(hq_buffer_create(device, size, HQ_BUFFER_HOST, out));
+    hqi_cache_count_out(*out);
+    return HQ_OK;
+}
+
 static hq_status need_staging(hqi_ferry *ferry) {
     const hqi_stream *owner = gains_from_pinning(ferry->near) ? ferry->near : ferry->far;
     if (!ferry->staging)
-        HQI_TRY(hq_buffer_create(owner->device, 2 * PIECE_SIZE, HQ_BUFFER_HOST, &ferry->staging));
+        HQI_TRY(create_staging(owner->device, 2 * PIECE_SIZE, &ferry->staging));
     if (ferry->bounce || !gains_from_pinning(ferry->far) ||
         hqi_buffer_is_pinned_for(ferry->staging, ferry->far))
         return HQ_OK;
-    return hq_buffer_create(ferry->far->device, PIECE_SIZE, HQ_BUFFER_HOST, &ferry->bounce);
+    return create_staging(ferry->far->device, PIECE_SIZE, &ferry->bounce);
 }
 
 /* The part of the move that follows its first `done` bytes: whole rows, or some of a wide one. */
