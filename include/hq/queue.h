@@ -21,7 +21,10 @@ enum {
     HQ_QUEUE_COMPUTE = 4,
     /** Its tasks run at once on a thread that is not a worker, and may sleep or poll. They have the
      * signal mask of the thread that created the queue. Not with HQ_QUEUE_COMPUTE. Since 1.1. */
-    HQ_QUEUE_IO = 8
+    HQ_QUEUE_IO = 8,
+    /** For a shared queue (see native.h): a call that would have to stay gives HQ_ERR_WOULD_BLOCK,
+     * and queues nothing. Not with HQ_QUEUE_BLOCKING. Since 1.1. */
+    HQ_QUEUE_NEVER_BLOCK = 16
 };
 
 /** A host task. It may block and may call hq. A non-zero result fails the queue. It must return: an
@@ -104,6 +107,24 @@ HQ_API hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns);
 /** Work given after this call runs again, once the earlier work has ended or been skipped. Earlier
  * recordings keep their error. Harmless on a queue that has not failed. */
 HQ_API hq_status hq_queue_recover(hq_queue *queue);
+
+/** Skips all work given so far that has not started, or is not yet with the driver, and runs its
+ * cleanups. Running work ends first; a parallel loop starts no more pieces. Recordings behind
+ * skipped work fail with HQ_ERR_CANCELLED. Work given after this call runs, as after
+ * hq_queue_recover().
+ *
+ * Gives up pending waits for events, but no barrier, and no wait that protects a buffer. Never
+ * blocks, runs none of the user's code, and does nothing to a queue with nothing left to start or
+ * end on the host. Since 1.1. */
+HQ_API hq_status hq_queue_cancel(hq_queue *queue);
+
+/** In a task, launch function or piece: whether its queue has been cancelled since it was given.
+ * Then it may return early. False anywhere else. Since 1.1. */
+HQ_API bool hq_task_cancelled(void);
+
+/** How many operations are not known to have ended; 0 for NULL. Waits count, and so may a record
+ * that hq makes for itself. Never blocks. Since 1.1. */
+HQ_API uint64_t hq_queue_pending(hq_queue *queue);
 
 /** This thread's current queue, borrowed, or NULL. In a task, the task's queue. */
 HQ_API hq_queue *hq_queue_current(void);

@@ -24,7 +24,8 @@ typedef enum hq_status {
     HQ_ERR_TIMEOUT = -9,      /**< The wait gave up; the work goes on. */
     HQ_ERR_DEADLOCK = -10,    /**< The calling thread would wait for itself. */
     HQ_ERR_LIMIT = -11,       /**< Too many pending operations, or too many bytes of arguments. */
-    HQ_ERR_CANCELLED = -12    /**< The loop was detached, or the process is exiting. */
+    HQ_ERR_CANCELLED = -12,   /**< By hq_queue_cancel(), a loop's detach, or a process's exit. */
+    HQ_ERR_WOULD_BLOCK = -13  /**< A queue with HQ_QUEUE_NEVER_BLOCK refused to stay. Since 1.1. */
 } hq_status;
 
 /** The enumerator's name, such as "HQ_ERR_TASK". Never NULL. */

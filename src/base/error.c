@@ -51,6 +51,7 @@ const char *hq_status_name(hq_status status) {
         HQI_NAME_CASE(HQ_ERR_DEADLOCK);
         HQI_NAME_CASE(HQ_ERR_LIMIT);
         HQI_NAME_CASE(HQ_ERR_CANCELLED);
+        HQI_NAME_CASE(HQ_ERR_WOULD_BLOCK);
     }
     return "unknown status";
 }

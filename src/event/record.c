@@ -6,6 +6,7 @@
 #include "order/stamp.h"
 #include "queue/append.h"
 #include "queue/fanout.h"
+#include "queue/never_block.h"
 
 static bool fits(hq_event *event, const hq_device *device) {
     const hq_device *bound = hq_event_device(event);
@@ -25,6 +26,8 @@ static hq_status record_on_stream(hq_queue *queue, const hq_event *event, hqi_po
                                  (event->flags & HQ_EVENT_BLOCKING_SYNC ? HQI_NATIVE_SLEEPING : 0);
     const bool reuse = queue->last_mark && queue->last_mark_unused && !timing && !hqi_checking() &&
                        !hqi_queue_needs_mark(queue) && !hqi_queue_lacks_sleeping_mark(queue, kind);
+    if (hqi_queue_refuses_to_stay(queue))
+        HQI_TRY(hqi_never_block_check(queue, true));
     if (!reuse) {
         HQI_TRY(hqi_queue_reserve(queue, 0, 0, 1));
         if (event->flags & HQ_EVENT_TIMING) /* before it is appended, and so can be issued */
@@ -90,7 +93,7 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     }
     hqi_lock_give(&event->lock);
     if (appends)
-        hqi_queue_unlock_and_issue(queue);
+        hqi_queue_end_call(queue, status);
     else
         hqi_lock_give(&timeline->lock);
     hqi_point_release(replaced);

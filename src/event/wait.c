@@ -11,7 +11,8 @@
 enum { FEW_EVENTS = 16 };
 
 static hqi_wait_kind wait_kind(const hq_event *event) {
-    return hqi_event_haste(event) == HQI_HASTE_POLL_HARD ? HQI_WAIT_POLL_HARD : HQI_WAIT_PLAIN;
+    return HQI_WAIT_UNTIL_CANCEL |
+           (hqi_event_haste(event) == HQI_HASTE_POLL_HARD ? HQI_WAIT_POLL_HARD : HQI_WAIT_PLAIN);
 }
 
 hq_status hq_queue_wait_event(hq_queue *queue, hq_event *event) {

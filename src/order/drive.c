@@ -94,16 +94,45 @@ static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     }
 }
 
-hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
-                           hqi_wakeups *wakeups) {
+static void prepare_to_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
+                            bool may_give_up) {
     if (hqi_tracing() && !timeline->parked_ns)
         timeline->parked_ns = uv_hrtime();
     show_activity(timeline, "has waited", hqi_coarse_ns());
-    const bool hurried = hqi_timeline_show_awaited(timeline, point);
+    const bool hurried = hqi_timeline_show_awaited(timeline, point, may_give_up);
     hqi_point_hurry(point, hurried ? haste | HQI_HASTE_RUN_FIRST : haste);
     timeline->waiter.fire = unpark;
+}
+
+hqi_step hqi_timeline_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
+                           hqi_wakeups *wakeups) {
+    prepare_to_park(timeline, point, haste, false);
     hqi_point_watch(point, &timeline->waiter, wakeups);
     return HQI_STEP_PARKED;
+}
+
+hqi_step hqi_timeline_park_until_cancel(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
+                                        hqi_wakeups *wakeups) {
+    prepare_to_park(timeline, point, haste, true);
+    hqi_point_demand(point);
+    timeline->waiter.count = point.count;
+    if (!hqi_progress_watch_below(point.source->progress, &timeline->waiter,
+                                  &timeline->cancelled_until, timeline->done, wakeups))
+        hqi_timeline_resume(timeline, wakeups);
+    return HQI_STEP_PARKED;
+}
+
+/* The owner takes the activity lock before it leaves a wait. So meanwhile the point stays alive,
+ * and the waiter is in that point's heap or in none. */
+void hqi_timeline_interrupt(hqi_timeline *timeline) {
+    hqi_lock_take(&timeline->activity_lock);
+    const bool owner =
+        timeline->may_give_up &&
+        hqi_progress_done(&timeline->progress) < atomic_load(&timeline->cancelled_until) &&
+        hqi_progress_cancel(timeline->awaited.source->progress, &timeline->waiter);
+    hqi_lock_give(&timeline->activity_lock);
+    if (owner)
+        hqi_timeline_drive(timeline, 0, HQI_OP_LIGHT);
 }
 
 static hqi_step step_turn(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
@@ -252,7 +281,8 @@ HQI_ALWAYS_INLINE bool take_step(visit *v, const hqi_op_type *type, hqi_frame *f
     if (HQI_UNLIKELY(atomic_load_explicit(&timeline->job.awaited, memory_order_relaxed)))
         hqi_timeline_review_haste(timeline);
     if (HQI_UNLIKELY(frame->strand))
-        hqi_strand_pass(frame->strand, timeline->done, timeline->failed);
+        hqi_strand_pass(frame->strand, timeline->done,
+                        timeline->failed || hqi_timeline_is_cancelled(timeline));
     hqi_progress_advance(&timeline->progress, timeline->done, v->wakeups);
     if (HQI_UNLIKELY(v->wakeups->follow_ups) && !v->in_follow_up)
         hqi_wakeups_run(v->wakeups);
@@ -266,7 +296,7 @@ HQI_ALWAYS_INLINE void drive(visit *v) {
     hqi_prefetch_for_write((char *)&timeline->progress);
     hqi_prefetch_for_write((char *)&timeline->waiter);
     if (timeline->awaited.source)
-        hqi_timeline_show_awaited(timeline, (hqi_point){0});
+        hqi_timeline_show_awaited(timeline, (hqi_point){0}, false);
     hqi_frame frame;
     hqi_frame_push(&frame, timeline, timeline->strand);
     for (;;) {
@@ -314,6 +344,27 @@ void hqi_timeline_drive(hqi_timeline *timeline, uint64_t count, hqi_op_weight we
                                                           .venue = NO_VENUE,
                                                           .last_count = count,
                                                           .heaviest = weight});
+}
+
+static void drive_only(void *arg) {
+    drive_without_seat(*(const visit *)arg);
+}
+
+bool hqi_timeline_drive_and_keep(hqi_timeline *timeline, uint64_t count) {
+    hqi_wakeups wakeups = {0};
+    hqi_link *const own = &timeline->job.link;
+    hqi_call_behind_firewall(drive_only, &(visit){.timeline = timeline,
+                                                  .wakeups = &wakeups,
+                                                  .venue = NO_VENUE,
+                                                  .last_count = count,
+                                                  .heaviest = HQI_OP_ISSUE});
+    bool kept = false;
+    HQI_LIST_EACH (link, &wakeups.jobs)
+        kept |= link == own;
+    if (kept)
+        hqi_list_remove(&wakeups.jobs, own);
+    hqi_dispatch(&wakeups.jobs);
+    return kept;
 }
 
 void hqi_timeline_run_job(hqi_job *job, hqi_list *released) {

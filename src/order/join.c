@@ -122,6 +122,7 @@ static void pass_complete_inputs(hqi_follow_up *follow_up, hqi_wakeups *wakeups)
         }
         hqi_source_fail(&self->promise.source, 1, hqi_point_failure(input));
         hqi_moment_join(self->promise.source.moment, input.source->moment);
+        hqi_happens_before(follow_up);
         hqi_lock_take(&self->lock);
         self->inputs.count--;
         haste = self->haste;
@@ -172,4 +173,15 @@ hq_status hqi_join_create(hqi_points *inputs, const char *empty_wait, hqi_point 
     pass_complete_inputs(&self->follow_up, &wakeups);
     hqi_wakeups_flush(&wakeups);
     return HQ_OK;
+}
+
+bool hqi_join_list_inputs(hqi_point point, hqi_points *inputs) {
+    join *self = join_of(point.source);
+    hqi_lock_take(&self->lock);
+    const bool has_room = hqi_points_reserve(inputs, self->inputs.count);
+    for (size_t i = self->inputs.count; has_room && i-- > 0;)
+        inputs->items[inputs->count++] = hqi_point_retain(self->inputs.items[i]);
+    hqi_lock_give(&self->lock);
+    hqi_happens_after(&self->follow_up);
+    return has_room;
 }

@@ -32,8 +32,7 @@ void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups) 
         waiter->fire(waiter, wakeups);
         return;
     }
-    if (source->type->demand)
-        source->type->demand(source);
+    hqi_point_demand(point);
     hqi_progress_watch(source->progress, waiter, wakeups);
 }
 

@@ -167,6 +167,12 @@ static inline bool hqi_point_needs_this_thread(hqi_point point) {
            point.source->type->needs_this_thread(point);
 }
 
+/* Sees to it that somebody keeps looking whether the point, which has a source, is complete. */
+static inline void hqi_point_demand(hqi_point point) {
+    if (point.source->type->demand)
+        point.source->type->demand(point.source);
+}
+
 /* Fires the waiter, whose `fire` is set, once the point is complete. The waiter's own reference
  * keeps the point alive for this call: what it asks for in `wakeups` happens only afterwards. */
 void hqi_point_watch(hqi_point point, hqi_waiter *waiter, hqi_wakeups *wakeups);

@@ -39,6 +39,19 @@ void hqi_progress_watch(hqi_progress *progress, hqi_waiter *waiter, hqi_wakeups 
     hqi_lock_give(&progress->lock);
 }
 
+bool hqi_progress_watch_below(hqi_progress *progress, hqi_waiter *waiter,
+                              const _Atomic(uint64_t) *limit, uint64_t count,
+                              hqi_wakeups *wakeups) {
+    hqi_lock_take(&progress->lock);
+    const bool watches = atomic_load(limit) <= count;
+    if (watches) {
+        hqi_waiters_insert(&progress->waiters, waiter);
+        fire_reached(progress, wakeups);
+    }
+    hqi_lock_give(&progress->lock);
+    return watches;
+}
+
 bool hqi_progress_cancel(hqi_progress *progress, hqi_waiter *waiter) {
     hqi_lock_take(&progress->lock);
     const bool waiting = waiter->ticket != 0;

@@ -62,6 +62,12 @@ static inline void hqi_progress_advance(hqi_progress *progress, uint64_t done,
  * waiter with an earlier count. */
 void hqi_progress_watch(hqi_progress *progress, hqi_waiter *waiter, hqi_wakeups *wakeups);
 
+/* The same, unless `*limit` is above `count` when looked at under the lock. Then it is false.
+ * Whoever raises the limit and then cancels the waiter is sure to stop it in one of the two ways.
+ */
+bool hqi_progress_watch_below(hqi_progress *progress, hqi_waiter *waiter,
+                              const _Atomic(uint64_t) *limit, uint64_t count, hqi_wakeups *wakeups);
+
 /* False if the waiter has fired. Either way nobody touches it afterwards. */
 bool hqi_progress_cancel(hqi_progress *progress, hqi_waiter *waiter);
 

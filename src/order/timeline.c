@@ -39,9 +39,10 @@ void hqi_timeline_show_task(hqi_timeline *timeline, const char *name) {
     hqi_lock_give(&timeline->activity_lock);
 }
 
-bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point) {
+bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point, bool may_give_up) {
     hqi_lock_take(&timeline->activity_lock);
     timeline->awaited = point;
+    timeline->may_give_up = may_give_up;
     const bool hurried = timeline->awaited_until > timeline->done;
     hqi_lock_give(&timeline->activity_lock);
     return hurried;

@@ -7,7 +7,8 @@
  * checks both.
  *
  * Lock order: a device's queues, then writers' locks in that list's order, then an event. The
- * activity lock and each progress's lock are taken last. No user code runs under any of them. */
+ * activity lock, and under it a progress's lock, are taken last. No user code runs under any of
+ * them. */
 #pragma once
 
 #include "base/list.h"
@@ -85,12 +86,14 @@ struct hqi_timeline {
     _Alignas(HQI_CACHE_LINE) _Atomic(const char *) activity;
     _Atomic(uint64_t) activity_since_ns;
     hqi_lock activity_lock;
+    bool may_give_up;       /* under activity_lock: `awaited` is a wait that a cancel ends */
     const char *task_name;  /* under activity_lock; the user's, while the task runs */
     hqi_point awaited;      /* under activity_lock; borrowed from the parked operation or a sync */
     char *name;             /* under activity_lock; NULL for the default */
     uint64_t awaited_until; /* under activity_lock; a task syncs this count */
 
     _Alignas(HQI_CACHE_LINE) hqi_progress progress;
+    _Atomic(uint64_t) cancelled_until; /* written under the writers' lock; only rises */
 
     _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
     hqi_source *owed_source; /* the owner's: references that it has yet to drop, all in one go */
@@ -195,6 +198,11 @@ void hqi_timeline_append_recover(hqi_timeline *timeline, hqi_source *span);
 
 /* --- The owner --- */
 
+/* Whether a cancel covers the current operation. Also for those who run a part of that. */
+static inline bool hqi_timeline_is_cancelled(const hqi_timeline *timeline) {
+    return HQI_UNLIKELY(atomic_load(&timeline->cancelled_until) > timeline->done);
+}
+
 /* Fails the current operation, unless `failure` is NULL or an earlier one has failed. */
 static inline void hqi_timeline_fail(hqi_timeline *timeline, hqi_failure *failure) {
     if (HQI_UNLIKELY(failure)) {
@@ -216,7 +224,7 @@ void hqi_timeline_show_task(hqi_timeline *timeline, const char *name);
 
 /* Likewise for what the owner waits for; a point with no source ends that. Returns whether a task
  * syncs the current operation. */
-bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point);
+bool hqi_timeline_show_awaited(hqi_timeline *timeline, hqi_point point, bool may_give_up);
 
 /* Takes the job out of the awaited lane once all that tasks sync has been passed. */
 void hqi_timeline_review_haste(hqi_timeline *timeline);

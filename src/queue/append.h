@@ -110,10 +110,12 @@ static inline void hqi_queue_unlock_and_drive(hq_queue *queue) {
     hqi_point_release(duty.issued);
 }
 
-/* All three. */
-static inline void hqi_queue_unlock_and_issue(hq_queue *queue) {
+/* All three, for a call that ends with `status`. One that is refused has nothing to stay for. */
+static inline void hqi_queue_end_call(hq_queue *queue, hq_status status) {
     const hqi_duty duty = hqi_queue_unlock(queue);
     hqi_duty_drive(&duty);
-    if (duty.issued.source)
+    if (duty.issued.source && status == HQ_OK)
         hqi_duty_stay(&duty);
+    else
+        hqi_point_release(duty.issued);
 }

@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "order/join.h"
 #include "order/promise.h"
+#include "queue/never_block.h"
 #include "queue/orphans.h"
 
 #include <hq/device.h>
@@ -13,8 +14,10 @@ typedef struct {
     hq_queue *queue; /* valid while locked */
     bool released;
     bool shared;
-    bool spent;     /* released, with all its work ended */
-    hqi_point tail; /* owned */
+    bool spent;       /* released, with all its work ended */
+    hqi_point tail;   /* owned */
+    bool waits;       /* in a device-wide wait: it needs one */
+    uint64_t arrival; /* in a barrier: the count of its tail, unless it is the hub */
     hqi_duty duty;
 } member;
 
@@ -22,6 +25,7 @@ typedef struct {
     hq_device *device;
     member *members;
     size_t count;
+    member *hub;          /* of a barrier */
     hqi_point leftover;   /* owned; stands for the queues that are released and spent */
     hqi_moment *departed; /* owned; theirs, while checking */
     uint64_t grace_ns;    /* in a poll: how long the record on a shared stream may take */
@@ -66,10 +70,24 @@ static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awa
     return HQ_OK;
 }
 
+/* Each wait of a barrier needs its mark issued, or it would park and be left to another thread. So
+ * first come the others' marks, and then the hub's waits and mark. */
+static void drive_to_barrier(roster *all) {
+    for (member *m = all->members; m < all->members + all->count; m++) {
+        if (m != all->hub && m->duty.owned &&
+            !hqi_timeline_drive_and_keep(m->duty.owned, m->arrival))
+            m->duty.owned = NULL;
+    }
+    hqi_duty_drive(&all->hub->duty);
+    all->hub->duty = (hqi_duty){.issued = all->hub->duty.issued};
+}
+
 static void unlock_all(roster *all, bool stay) {
     for (size_t i = 0; i < all->count; i++)
         all->members[i].duty = hqi_queue_unlock(all->members[i].queue);
     hqi_lock_give(&all->device->queues_lock);
+    if (all->hub && !all->device->is_cpu)
+        drive_to_barrier(all);
     for (size_t i = 0; i < all->count; i++)
         hqi_duty_drive(&all->members[i].duty);
     for (size_t i = 0; i < all->count; i++) {
@@ -113,55 +131,86 @@ static hq_status reserve(const member *m, size_t waits, unsigned marks) {
     return hqi_queue_reserve(m->queue, waits, waits * HQI_WAIT_SIZE, m->queue->stream ? marks : 0);
 }
 
-static void append_wait(const member *m, hqi_point point, hqi_wait_kind kind) {
+static void append_wait(const member *m, hqi_point point) {
     if (takes_waits(m) && !hqi_queue_can_drop_wait(m->queue, point))
-        hqi_queue_append_wait(m->queue, point, kind);
+        hqi_queue_append_wait(m->queue, point, HQI_WAIT_PLAIN);
 }
 
-hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_wait_kind kind) {
-    HQI_TRY(hqi_threads_ready());
+static hq_status wait_everywhere(hq_device *device, const hqi_wait_plan *plan, hqi_wait_kind kind) {
     roster all;
-    HQI_TRY(lock_all(device, HQI_FANOUT_WAIT, point, &all));
+    HQI_TRY(lock_all(device, HQI_FANOUT_WAIT, plan->whole, &all));
     hq_status status = HQ_OK;
-    for (size_t i = 0; i < all.count && status == HQ_OK; i++)
-        status = reserve(&all.members[i], 1, 0);
     for (size_t i = 0; i < all.count && status == HQ_OK; i++) {
-        append_wait(&all.members[i], point, kind);
-        hqi_queue_note_empty_wait(all.members[i].queue, point);
+        member *m = &all.members[i];
+        m->waits = takes_waits(m) && !hqi_queue_can_drop_plan(m->queue, plan);
+        status = m->waits ? hqi_queue_reserve_plan(m->queue, plan) : HQ_OK;
+    }
+    for (size_t i = 0; i < all.count && status == HQ_OK; i++) {
+        if (all.members[i].waits)
+            hqi_queue_append_plan(all.members[i].queue, plan, kind);
     }
     unlock_all(&all, status == HQ_OK);
     dismiss(&all);
     return status;
 }
 
+hq_status hqi_device_wait(hq_device *device, hqi_point point, hqi_wait_kind kind) {
+    HQI_TRY(hqi_threads_ready());
+    if (atomic_load(&device->shared_queues) > 0) /* which may then not have to stay */
+        hqi_point_poll(point);
+    hqi_wait_plan plan = hqi_wait_plan_make(device, point);
+    const hq_status status = wait_everywhere(device, &plan, kind);
+    hqi_wait_plan_clear(&plan);
+    return status;
+}
+
+/* Whichever queue refuses to stay, the answer is the same. */
+static hq_status check_never_block(const roster *all) {
+    hq_queue *queue = NULL;
+    for (const member *m = all->members; m < all->members + all->count; m++)
+        queue = !m->released && hqi_queue_refuses_to_stay(m->queue) ? m->queue : queue;
+    if (!queue)
+        return HQ_OK;
+    for (const member *m = all->members; m < all->members + all->count; m++) {
+        if (!m->spent && (m->queue != queue || all->count > 1))
+            HQI_TRY(hqi_never_block_check_partner(queue, m->queue));
+    }
+    if (hqi_point_failure(all->leftover))
+        return hqi_would_block(queue, "the barrier has to pass on the failure of a released queue");
+    return hqi_never_block_check(queue, true);
+}
+
 /* One queue, the hub, waits for all others, and they for it: two waits per queue, which stay on
  * the device wherever the vendor can express them. */
 static hq_status append_barrier(roster *all) {
-    const member *hub = NULL;
+    member *hub = NULL;
     for (size_t i = 0; i < all->count; i++)
         hub = takes_waits(&all->members[i]) ? &all->members[i] : hub;
     if (!hub)
         return HQ_OK;
     HQI_TRY(find_leftover(all));
+    HQI_TRY(check_never_block(all));
     const size_t hub_waits = all->count - (all->leftover.source ? 0 : 1);
     for (size_t i = 0; i < all->count; i++)
         HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? hub_waits : 1, 1));
     hqi_orphans_note_barrier(all->device);
     for (size_t i = 0; i < all->count; i++) /* for the queues that are spent or have left */
         hqi_timeline_omit_wait(&all->members[i].queue->timeline, (hqi_point){0});
-    append_wait(hub, all->leftover, HQI_WAIT_PLAIN);
+    append_wait(hub, all->leftover);
     /* Latest first: queues tend to end in the order of their creation, so the hub wakes once. */
     for (size_t i = all->count; i-- > 0;) {
-        const member *m = &all->members[i];
+        member *m = &all->members[i];
         if (m->released)
             m->queue->failure_passed_on = true;
         if (m != hub && !m->spent)
-            append_wait(hub, hqi_queue_tail(m->queue, HQI_NATIVE_PLAIN), HQI_WAIT_PLAIN);
+            append_wait(hub, hqi_queue_tail(m->queue, HQI_NATIVE_PLAIN));
+        m->arrival = m->queue->timeline.given;
     }
+    all->hub = hub;
     const hqi_point passed = hqi_queue_tail(hub->queue, HQI_NATIVE_PLAIN);
     for (size_t i = 0; i < all->count; i++) {
         if (&all->members[i] != hub)
-            append_wait(&all->members[i], passed, HQI_WAIT_PLAIN);
+            append_wait(&all->members[i], passed);
     }
     return HQ_OK;
 }

@@ -1,6 +1,7 @@
 /* Keeping a buffer for work that has not declared it. */
 #include "memory/booking.h"
 #include "queue/append.h"
+#include "queue/never_block.h"
 
 typedef struct {
     hqi_op op;
@@ -30,6 +31,8 @@ static hq_status keep_by_reference(hq_queue *queue, hq_buffer *buffer) {
 /* Under the writers' lock. Several in a row share one mark. */
 static hq_status keep_by_lease(hq_queue *queue, hqi_booking *booking) {
     const bool marks = hqi_queue_needs_mark(queue);
+    if (hqi_queue_refuses_to_stay(queue))
+        HQI_TRY(hqi_never_block_check(queue, marks));
     HQI_TRY(hqi_queue_reserve(queue, 0, 0, marks));
     HQI_TRY(hqi_booking_lock(booking));
     hqi_booking_commit(booking, hqi_queue_tail(queue, HQI_NATIVE_PLAIN));
@@ -48,7 +51,7 @@ hq_status hq_queue_keep(hq_queue *queue, hq_buffer *buffer) {
         status = keep_by_reference(queue, buffer);
     else if (booking.count > 0)
         status = keep_by_lease(queue, &booking);
-    hqi_queue_unlock_and_issue(queue);
+    hqi_queue_end_call(queue, status);
     hqi_booking_close(&booking);
     return status;
 }

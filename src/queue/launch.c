@@ -28,7 +28,7 @@ static hqi_step step_on_device(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
     const hqi_work_op *self = (hqi_work_op *)op;
     hqi_scope scope;
     if (!hqi_queue_skips(queue, "launch", self->name) && hqi_queue_enter_device(queue, &scope)) {
-        hqi_stream_count_work(queue->stream);
+        hqi_stream_count_work(queue->stream, timeline);
         launch(queue, self, scope.site->stream);
         const hq_status flushed =
             scope.table->stream_flush ? scope.table->stream_flush(scope.site) : HQ_OK;

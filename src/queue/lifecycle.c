@@ -12,7 +12,7 @@
 
 enum {
     TASK_KINDS = HQ_QUEUE_COMPUTE | HQ_QUEUE_IO,
-    QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY | TASK_KINDS
+    QUEUE_FLAGS = HQ_QUEUE_BLOCKING | HQ_QUEUE_HIGH_PRIORITY | HQ_QUEUE_NEVER_BLOCK | TASK_KINDS
 };
 
 static void release_stream(hq_queue *queue) {
@@ -117,6 +117,9 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
         return HQI_ERROR(HQ_ERR_INVALID,
                          "a queue cannot have both HQ_QUEUE_COMPUTE and HQ_QUEUE_IO: "
                          "its tasks run either on workers or beside them");
+    if ((flags & HQ_QUEUE_BLOCKING) && (flags & HQ_QUEUE_NEVER_BLOCK))
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "a queue cannot have both HQ_QUEUE_BLOCKING and HQ_QUEUE_NEVER_BLOCK");
     HQI_TRY(hqi_check_process());
     /* Aligned by hand: aligned_alloc is several times slower. */
     char *allocation = malloc(sizeof(hq_queue) + HQI_CACHE_LINE);
@@ -129,6 +132,7 @@ static hq_status create(hq_device *device, unsigned flags, hqi_stream_origin ori
     queue->allocation = allocation;
     queue->device = device;
     queue->blocking = flags & HQ_QUEUE_BLOCKING;
+    queue->never_blocks = flags & HQ_QUEUE_NEVER_BLOCK;
     atomic_init(&queue->shared, origin == HQI_STREAM_WRAPPED);
     const bool lingers = device->is_cpu && !queue->blocking;
     queue->plain = lingers && !hqi_checking();

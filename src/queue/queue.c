@@ -11,6 +11,17 @@ __attribute__((cold, noinline)) static void note_skip(hq_queue *queue, const cha
                    timeline->span->failure);
 }
 
+hqi_failure *hqi_queue_cancellation(hq_queue *queue) {
+    return hqi_timeline_failure(&queue->timeline, HQ_ERR_CANCELLED, 0, "work was skipped",
+                                "the queue was cancelled");
+}
+
+void hqi_queue_fail_as_cancelled(hq_queue *queue) {
+    hqi_failure *failure = queue->timeline.failed ? NULL : hqi_queue_cancellation(queue);
+    hqi_timeline_fail(&queue->timeline, failure);
+    hqi_failure_release(failure);
+}
+
 bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name) {
     hqi_timeline *timeline = &queue->timeline;
     if (hqi_exiting() && !timeline->failed)
@@ -18,6 +29,8 @@ bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name)
                                "the process is exiting");
     if (queue->stream)
         hqi_timeline_fail(timeline, atomic_load(&queue->stream->fault));
+    if (!timeline->failed && hqi_timeline_is_cancelled(timeline))
+        hqi_queue_fail_as_cancelled(queue);
     if (timeline->failed && kind && !timeline->skip_noted)
         note_skip(queue, kind, name);
     return timeline->failed;

@@ -32,6 +32,7 @@ struct hq_queue {
     hqi_stream *stream;       /* owned; NULL on a CPU device */
     _Atomic(hqi_team *) team; /* owned; set by its first parallel loop */
     bool blocking;
+    bool never_blocks;
     bool plain; /* not blocking, not checked and with no stream: work is just dispatched */
 
     /* Under the writers' lock. */
@@ -63,13 +64,20 @@ static inline hqi_point hqi_queue_known_tail(const hq_queue *queue) {
     return queue->last_mark ? hqi_mark_point(queue->last_mark) : hqi_timeline_now(&queue->timeline);
 }
 
+/* The owned failure of work that a cancel has skipped. */
+hqi_failure *hqi_queue_cancellation(hq_queue *queue);
+
+/* For a step: fails the queue with that, unless it has failed. */
+void hqi_queue_fail_as_cancelled(hq_queue *queue);
+
 /* The part of hqi_queue_skips that is seldom needed. */
 bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name);
 
-/* For a step: whether work is to be left out because of a failure. If it is the user's code, `kind`
- * says which, and `name` may too. */
+/* For a step: whether work is to be left out because of a failure or a cancel. If it is the user's
+ * code, `kind` says which, and `name` may too. */
 static inline bool hqi_queue_skips(hq_queue *queue, const char *kind, const char *name) {
-    return (HQI_UNLIKELY(queue->timeline.failed) || hqi_exiting() || queue->stream) &&
+    return (HQI_UNLIKELY(queue->timeline.failed) || hqi_timeline_is_cancelled(&queue->timeline) ||
+            hqi_exiting() || queue->stream) &&
            hqi_queue_skips_slowly(queue, kind, name);
 }
 

@@ -1,5 +1,6 @@
 #include "queue/submit.h"
 
+#include "queue/never_block.h"
 #include "queue/sync.h"
 #include "queue/wait.h"
 #include "trace/trace.h"
@@ -71,11 +72,25 @@ static void tell_checker(const hqi_timeline *timeline, const hqi_work *work) {
                                  hqi_use_declared, work->uses});
 }
 
+static hq_status check_never_block(hq_queue *queue, const hqi_submission *submission,
+                                   size_t waits) {
+    if (!is_on_stream(&submission->work))
+        return hqi_would_block(queue,
+                               hqi_format("this %s needs the host", submission->work.name).text);
+    for (size_t i = 0; i < waits; i++) {
+        const hqi_dependency *dependency = &submission->booking.dependencies[i];
+        HQI_TRY(hqi_never_block_check_wait(queue, dependency->point, dependency->inherits));
+    }
+    return hqi_never_block_check(queue, is_followed_by_mark(queue, submission));
+}
+
 /* With the queue and the buffers locked. Reserves all, and appends what goes before the work. */
 static hq_status prepare(hq_queue *queue, hqi_submission *submission) {
     hqi_timeline *timeline = &queue->timeline;
     const hqi_work *work = &submission->work;
     const size_t waits = sift_dependencies(queue, &submission->booking);
+    if (hqi_queue_refuses_to_stay(queue))
+        HQI_TRY(check_never_block(queue, submission, waits));
     const bool on_stream = is_on_stream(work);
     const bool drains = !on_stream && hqi_queue_needs_drain(queue);
     const bool traced = on_stream && hqi_tracing();

@@ -16,7 +16,7 @@
 static void show_awaited(hqi_point point) {
     for (const hqi_frame *frame = hqi_top_frame; frame; frame = frame->outer) {
         if (frame->timeline)
-            hqi_timeline_show_awaited(frame->timeline, point);
+            hqi_timeline_show_awaited(frame->timeline, point, false);
     }
 }
 

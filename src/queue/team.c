@@ -106,6 +106,10 @@ static void run_piece(hqi_team *team, unsigned piece) {
                                         "the process is exiting"));
         return;
     }
+    if (hqi_timeline_is_cancelled(&queue->timeline)) {
+        fail(team, hqi_queue_cancellation(queue));
+        return;
+    }
     hqi_frame frame;
     hqi_frame_push(&frame, &queue->timeline, queue->timeline.strand);
     if (HQI_UNLIKELY(queue->stream || hqi_tracing()))

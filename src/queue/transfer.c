@@ -73,7 +73,7 @@ static hqi_step step_on_stream(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
                                               step_row_by_row, 0};
     hq_queue *queue = hqi_queue_of(timeline);
     const hqi_move *move = move_of(op);
-    hqi_stream_count_work(queue->stream);
+    hqi_stream_count_work(queue->stream, timeline);
     if (hqi_queue_skips(queue, NULL, NULL))
         return end_transfer(op);
     const hq_status status = hqi_move_enqueue(queue->stream, move);

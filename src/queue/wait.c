@@ -1,6 +1,9 @@
 #include "queue/wait.h"
 
-enum { FAR_BEHIND = 16 };
+#include "order/join.h"
+#include "queue/never_block.h"
+
+enum { FAR_BEHIND = 16, MAX_PARTS = 4096 };
 
 static hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
     if (hqi_tracing()) {
@@ -29,10 +32,21 @@ static bool inherits(const hqi_op *op) {
     return !(kind_of(op) & HQI_WAIT_ONLY_FOR_END);
 }
 
+/* Sleeps on `awaited`, or gives the operation's wait up. */
+static hqi_step park(hqi_timeline *timeline, const hqi_op *op, hqi_point awaited, hqi_haste haste,
+                     hqi_wakeups *wakeups) {
+    if (!(kind_of(op) & HQI_WAIT_UNTIL_CANCEL))
+        return hqi_timeline_park(timeline, awaited, haste, wakeups);
+    if (!hqi_timeline_is_cancelled(timeline))
+        return hqi_timeline_park_until_cancel(timeline, awaited, haste, wakeups);
+    hqi_queue_fail_as_cancelled(hqi_queue_of(timeline));
+    return end_wait(timeline, ((const hqi_point_op *)op)->point);
+}
+
 static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     const hqi_point point = ((hqi_point_op *)op)->point;
     if (!hqi_point_is_complete(point))
-        return hqi_timeline_park(timeline, point, haste_of(op), wakeups);
+        return park(timeline, op, point, haste_of(op), wakeups);
     hqi_failure *failure = hqi_point_failure(point);
     if (failure && inherits(op))
         hqi_timeline_fail(timeline, failure);
@@ -43,8 +57,10 @@ static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups
     hqi_stream *stream = hqi_queue_of(timeline)->stream;
     const hqi_point point = ((hqi_point_op *)op)->point;
     hqi_mark *mark = HQI_OWNER(point.source, hqi_mark, source);
+    if ((kind_of(op) & HQI_WAIT_UNTIL_CANCEL) && hqi_timeline_is_cancelled(timeline))
+        return step_host_wait(timeline, op, wakeups);
     if (!atomic_load(&mark->issued))
-        return hqi_timeline_park(timeline, mark->position, HQI_HASTE_NONE, wakeups);
+        return park(timeline, op, mark->position, HQI_HASTE_NONE, wakeups);
     hqi_happens_after(&mark->issued);
     /* A known failure goes through the host, so that the later work is skipped. */
     if (!hqi_point_is_complete(point) && !(inherits(op) && hqi_point_failure(point)) &&
@@ -58,7 +74,8 @@ static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups
 #define NATIVE_WAIT                                                                                \
     { sizeof(hqi_point_op), HQI_OP_ISSUE, "has issued a wait", step_native_wait, 0 }
 
-#define FOR_EACH_KIND(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+#define TWICE(...) __VA_ARGS__, __VA_ARGS__
+#define FOR_EACH_KIND(...) TWICE(TWICE(TWICE(__VA_ARGS__)))
 
 static const hqi_op_type wait_types[2 * HQI_WAIT_KINDS] = {FOR_EACH_KIND(HOST_WAIT),
                                                            FOR_EACH_KIND(NATIVE_WAIT)};
@@ -109,4 +126,63 @@ void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind)
         note_awaited(queue->awaited, point);
     if (hqi_checking() && timeline->strand)
         hqi_strand_wait(timeline->strand, timeline->given, point.source->moment);
+}
+
+static bool is_join(hqi_point point) {
+    return point.source && point.source->type->kind == HQI_SOURCE_JOIN;
+}
+
+/* A join that has failed already is awaited whole, so that the later work is skipped. Its failure
+ * is read last, since an input gives it that before it leaves. */
+static bool take_apart(const hq_device *device, hqi_points *parts) {
+    for (size_t i = 0; i < parts->count; i++) {
+        const hqi_point part = parts->items[i];
+        const hqi_mark *mark = hqi_mark_of(part);
+        if (is_join(part)
+                ? parts->count > MAX_PARTS || !hqi_join_list_inputs(part, parts) ||
+                      hqi_point_failure(part)
+                : !(mark && hqi_device_can_wait(device, mark)) && !hqi_point_is_complete(part))
+            return false;
+    }
+    return true;
+}
+
+hqi_wait_plan hqi_wait_plan_make(const hq_device *device, hqi_point point) {
+    hqi_wait_plan plan = {.whole = point};
+    if (device->is_cpu || !is_join(point) || hqi_point_is_complete(point) ||
+        !hqi_points_reserve(&plan.parts, 1))
+        return plan;
+    plan.parts.items[plan.parts.count++] = hqi_point_retain(point);
+    if (!take_apart(device, &plan.parts))
+        hqi_points_clear(&plan.parts);
+    return plan;
+}
+
+static hq_status check_never_block(hq_queue *queue, const hqi_wait_plan *plan) {
+    HQI_TRY(hqi_never_block_check(queue, false));
+    for (size_t i = 0; i < plan->parts.count; i++) {
+        if (!is_join(plan->parts.items[i]))
+            HQI_TRY(hqi_never_block_check_wait(queue, plan->parts.items[i], true));
+    }
+    return plan->parts.count ? HQ_OK : hqi_never_block_check_wait(queue, plan->whole, true);
+}
+
+hq_status hqi_queue_reserve_plan(hq_queue *queue, const hqi_wait_plan *plan) {
+    if (hqi_queue_refuses_to_stay(queue))
+        HQI_TRY(check_never_block(queue, plan));
+    const size_t count = plan->parts.count ? plan->parts.count : 1;
+    return hqi_timeline_reserve(&queue->timeline, count, count * HQI_WAIT_SIZE);
+}
+
+void hqi_queue_append_plan(hq_queue *queue, const hqi_wait_plan *plan, hqi_wait_kind kind) {
+    const hqi_timeline *timeline = &queue->timeline;
+    for (size_t i = 0; i < plan->parts.count; i++) {
+        const hqi_point part = plan->parts.items[i];
+        if (is_join(part) && timeline->strand)
+            hqi_strand_wait(timeline->strand, timeline->given, part.source->moment);
+        else if (!is_join(part) && !hqi_queue_can_drop_wait(queue, part))
+            hqi_queue_append_wait(queue, part, kind);
+    }
+    if (plan->parts.count == 0)
+        hqi_queue_append_wait(queue, plan->whole, kind);
 }

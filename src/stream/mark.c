@@ -30,6 +30,11 @@ hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block) {
     return mark;
 }
 
+bool hqi_device_can_wait(const hq_device *device, const hqi_mark *mark) {
+    return device->backend->table.stream_wait &&
+           hqi_site_reaches(device, &device->site, mark->stream->device);
+}
+
 bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark) {
     return hqi_stream_table(stream)->stream_wait &&
            hqi_stream_reaches(stream, mark->stream->device);

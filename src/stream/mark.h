@@ -57,7 +57,10 @@ bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b);
 /* The owned mark for a watcher to ask about next; NULL ends the watch. */
 hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block);
 
-/* Whether the vendor could make this stream wait for that mark. */
+/* Whether the vendor could make a stream of this device wait for that mark. */
+bool hqi_device_can_wait(const hq_device *device, const hqi_mark *mark);
+
+/* The same for one stream, which may have other traits than its device. */
 bool hqi_stream_can_wait(const hqi_stream *stream, const hqi_mark *mark);
 
 /* The issuer's. False if the wait has to be done on the host after all. `inherits` says whether the

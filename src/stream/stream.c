@@ -88,11 +88,6 @@ bool hqi_stream_is_blind(hqi_stream *stream) {
            hqi_stream_check(stream) == HQ_ERR_STATE;
 }
 
-bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device) {
-    return device == stream->device || (device->backend == stream->device->backend &&
-                                        (stream->site.traits & HQ_BACKEND_CROSS_DEVICE_WAIT));
-}
-
 void hqi_stream_clear_fault(hqi_stream *stream) {
     hqi_failure_release(atomic_exchange(&stream->fault, NULL));
 }

@@ -17,8 +17,10 @@ typedef struct hqi_stream {
     hq_device *device;
     hq_backend_site site;
     bool owned;
-    atomic_bool shared;     /* the user holds it, and may put work on it unseen */
-    atomic_uint work_count; /* launches, copies and fills issued; wraps around */
+    atomic_bool shared;           /* the user holds it, and may put work on it unseen */
+    atomic_uint work_count;       /* launches, copies and fills issued; wraps around */
+    _Atomic(uint64_t) first_work; /* the counts of those since it was last known to be idle */
+    _Atomic(uint64_t) last_work;
     hqi_progress completed;
     hqi_job job; /* its watcher's, and in the end the one that destroys the native stream */
     uint64_t fresh_until_ns; /* the poller's */
@@ -70,10 +72,13 @@ static inline bool hqi_stream_can_block(const hqi_stream *stream) {
            (table->event_sync && !(stream->site.traits & HQ_BACKEND_SYNC_SPINS));
 }
 
-/* The issuer's. Relaxed: it has one writer, and publishes nothing. */
-static inline void hqi_stream_count_work(hqi_stream *stream) {
+/* The issuer's. Relaxed: they have one writer, and publish nothing. */
+static inline void hqi_stream_count_work(hqi_stream *stream, const hqi_timeline *timeline) {
     const unsigned count = atomic_load_explicit(&stream->work_count, memory_order_relaxed);
     atomic_store_explicit(&stream->work_count, count + 1, memory_order_relaxed);
+    if (atomic_load(&stream->last_work) <= hqi_progress_done(&stream->completed))
+        atomic_store_explicit(&stream->first_work, timeline->done + 1, memory_order_relaxed);
+    atomic_store_explicit(&stream->last_work, timeline->done + 1, memory_order_relaxed);
 }
 
 /* Whether its events cannot be asked about just now. */
@@ -86,8 +91,16 @@ void hqi_stream_end_watch(hqi_stream *stream);
 /* Whether a shared stream can take work now. */
 hq_status hqi_stream_check(hqi_stream *stream);
 
-/* Whether the vendor lets this stream use that device's events and pinned memory. */
-bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device);
+/* Whether the vendor lets a site use that device's events and pinned memory. */
+static inline bool hqi_site_reaches(const hq_device *own, const hq_backend_site *site,
+                                    const hq_device *device) {
+    return device == own ||
+           (device->backend == own->backend && (site->traits & HQ_BACKEND_CROSS_DEVICE_WAIT));
+}
+
+static inline bool hqi_stream_reaches(const hqi_stream *stream, const hq_device *device) {
+    return hqi_site_reaches(stream->device, &stream->site, device);
+}
 
 /* The issuer's, with no mark pending: the timeline has taken the fault over. */
 void hqi_stream_clear_fault(hqi_stream *stream);

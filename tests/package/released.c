@@ -196,6 +196,8 @@ VALUE(HQ_READ, 1);
 VALUE(HQ_WRITE, 2);
 VALUE(HQ_QUEUE_COMPUTE, 4);
 VALUE(HQ_QUEUE_IO, 8);
+VALUE(HQ_QUEUE_NEVER_BLOCK, 16);
+VALUE(HQ_ERR_WOULD_BLOCK, -13);
 
 MEMBER(hq_backend, event_create_sleeping, 224,
        hq_status (*)(const hq_backend_site *, bool, void **));
@@ -238,6 +240,9 @@ CALL(hq_status, hq_buffer_sync, hq_buffer *, unsigned, uint64_t);
 CALL(hq_status, hq_device_memory, hq_device *, size_t *, size_t *);
 CALL(hq_status, hq_device_trim, hq_device *);
 CALL(hq_status, hq_queue_alloc, hq_queue *, size_t, unsigned, hq_buffer **);
+CALL(hq_status, hq_queue_cancel, hq_queue *);
+CALL(uint64_t, hq_queue_pending, hq_queue *);
+CALL(bool, hq_task_cancelled, void);
 CALL(hq_status, hq_queue_enqueue, hq_queue *, const hq_work *);
 CALL(hq_status, hq_queue_copy_2d, hq_queue *, hq_buffer *, size_t, size_t, hq_buffer *, size_t,
      size_t, size_t, size_t);
