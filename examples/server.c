@@ -1,6 +1,9 @@
 /* A TCP server on loopback that turns text into upper case on the device.
  *
- * Usage: server [PORT [DEADLINE_MS]]. It prints its port, and stops cleanly on SIGTERM or SIGINT.
+ * Usage: server [PORT [DEADLINE_MS [STEPS]]]. It prints its port, and stops cleanly on SIGTERM or
+ * SIGINT. A request takes STEPS kernels, which stand for the steps of a model. The work of a client
+ * that leaves or runs out of time is cancelled.
+ *
  * A request is a 32-bit big-endian length and that many bytes. A reply is a status byte, then a
  * length and bytes: the result for status 0, else a message. */
 #include "kernels/kernels.h"
@@ -8,9 +11,11 @@
 
 #include <hq/uv.h>
 
+#include <errno.h>
 #include <string.h>
 
 enum { LANES = 4, MAX_CLIENTS = 32, MAX_REQUEST = 1 << 16, LENGTH_SIZE = 4 };
+enum { STEPS_PER_CHECKPOINT = 16 };
 
 typedef enum { ANSWERED, TOO_LARGE, TOO_LATE, FAILED } reply_status;
 typedef enum { FREE, READING, WAITING, RUNNING, REPLYING, CLOSING } client_state;
@@ -33,14 +38,12 @@ typedef struct {
     uint8_t reply[1 + LENGTH_SIZE + MAX_REQUEST];
 } client;
 
-/* A queue with its memory. Work that has missed its deadline keeps the lane, but not the client. */
+/* A queue for one request at a time, so that a cancel or a failure touches no other. Cancelled work
+ * keeps the lane until its running step has ended. */
 struct lane {
     hq_queue *queue;
     hq_event *done;
-    hq_buffer *on_host;
-    hq_buffer *on_device;
-    bool busy;
-    uint32_t size;
+    hq_buffer *text; /* a temporary; NULL while the lane is free */
     client *client;
 };
 
@@ -51,6 +54,7 @@ static struct {
     uv_tcp_t listener;
     uv_signal_t signals[2];
     uint64_t deadline_ms;
+    int steps;
     uint64_t arrivals;
     bool connection_waiting;
     bool stopping;
@@ -70,7 +74,15 @@ static void on_closed(uv_handle_t *handle) {
     }
 }
 
+static void abandon_work(const client *c) {
+    if (c->state == RUNNING) {
+        c->lane->client = NULL;
+        must(hq_queue_cancel(c->lane->queue));
+    }
+}
+
 static void close_client(client *c) {
+    abandon_work(c);
     c->state = CLOSING;
     uv_close((uv_handle_t *)&c->socket, on_closed);
     uv_close((uv_handle_t *)&c->deadline, on_closed);
@@ -109,8 +121,7 @@ static void refuse(client *c, reply_status status, const char *message) {
 
 static void on_deadline(uv_timer_t *timer) {
     client *c = timer->data;
-    if (c->state == RUNNING)
-        c->lane->client = NULL;
+    abandon_work(c);
     if (c->state == REPLYING)
         close_client(c);
     else
@@ -120,18 +131,43 @@ static void on_deadline(uv_timer_t *timer) {
 static void on_done(void *arg, hq_status status) {
     lane *l = arg;
     if (l->client && status == HQ_OK)
-        reply(l->client, ANSWERED, hq_buffer_data(l->on_host), l->size);
+        reply(l->client, ANSWERED, hq_buffer_size(l->text) ? hq_buffer_data(l->text) : "",
+              hq_buffer_size(l->text));
     else if (l->client)
         refuse(l->client, FAILED, hq_last_error());
+    if (status == HQ_ERR_CANCELLED) {
+        puts("cancelled a request");
+        fflush(stdout);
+    }
     if (status != HQ_OK)
         must(hq_queue_recover(l->queue));
-    l->busy = false;
+    hq_buffer_release(l->text);
+    l->text = NULL;
     dispatch();
 }
 
-static int reject_binary(void *arg) {
-    const lane *l = arg;
-    return memchr(hq_buffer_data(l->on_host), '\0', l->size) ? UV_EILSEQ : 0;
+/* A temporary may be written only in queue order, so a task copies the request in. It has a copy of
+ * its own, since the client may be gone by then. */
+typedef struct {
+    hq_buffer *text;
+    uint8_t bytes[];
+} upload;
+
+static int take_text(void *arg) {
+    const upload *self = arg;
+    const size_t size = hq_buffer_size(self->text);
+    const uint8_t *nul = memchr(self->bytes, '\0', size);
+    if (nul)
+        return hq_task_fail(UV_EILSEQ, "byte %td is a NUL", nul - self->bytes);
+    if (size > 0)
+        memcpy(hq_buffer_data(self->text), self->bytes, size);
+    return 0;
+}
+
+/* Only what is not yet with the driver can be cancelled, and a host task holds the rest back. */
+static int checkpoint(void *arg) {
+    (void)arg;
+    return 0;
 }
 
 static uint32_t request_size(const client *c) {
@@ -141,19 +177,33 @@ static uint32_t request_size(const client *c) {
 }
 
 static void run_request(lane *l, client *c) {
+    const uint32_t size = request_size(c);
     c->state = RUNNING;
     c->lane = l;
-    l->busy = true;
     l->client = c;
-    l->size = request_size(c);
-    memcpy(hq_buffer_data(l->on_host), c->request + LENGTH_SIZE, l->size);
-    must(hq_queue_submit_task(l->queue,
-                              &(hq_task){.run = reject_binary, .arg = l, .name = "reject binary"}));
-    must(hq_queue_copy(l->queue, l->on_device, 0, l->on_host, 0, l->size));
-    if (l->size > 0)
-        must(kernels_launch(server.kernels, l->queue, KERNEL_UPPERCASE, l->on_device, l->on_device,
-                            0, l->size));
-    must(hq_queue_copy(l->queue, l->on_host, 0, l->on_device, 0, l->size));
+    hq_buffer *on_device = NULL;
+    upload *text = malloc(sizeof *text + size);
+    must(text ? HQ_OK : HQ_ERR_NO_MEMORY);
+    must(hq_queue_alloc(l->queue, size, HQ_BUFFER_HOST, &l->text));
+    must(hq_queue_alloc(l->queue, size, HQ_BUFFER_DEVICE, &on_device));
+    text->text = l->text;
+    memcpy(text->bytes, c->request + LENGTH_SIZE, size);
+    must(hq_queue_enqueue(l->queue, &(hq_work){.size = sizeof(hq_work),
+                                               .task = take_text,
+                                               .arg = text,
+                                               .cleanup = free,
+                                               .name = "reject binary",
+                                               .uses = &(hq_use){l->text, HQ_WRITE, 0, 0},
+                                               .use_count = 1}));
+    must(hq_queue_copy(l->queue, on_device, 0, l->text, 0, size));
+    for (int step = 1; step <= server.steps && size > 0; step++) {
+        must(kernels_launch(server.kernels, l->queue, KERNEL_UPPERCASE, on_device, on_device, 0,
+                            size));
+        if (step % STEPS_PER_CHECKPOINT == 0)
+            must(hq_queue_submit(l->queue, checkpoint, NULL));
+    }
+    must(hq_queue_copy(l->queue, l->text, 0, on_device, 0, size));
+    hq_buffer_release(on_device);
     must(hq_event_record(l->done, l->queue));
     must(hq_loop_on_complete(server.loop, l->done, on_done, l));
 }
@@ -161,7 +211,7 @@ static void run_request(lane *l, client *c) {
 static void dispatch(void) {
     for (lane *l = server.lanes; l < server.lanes + LANES; l++) {
         client *first = NULL;
-        for (client *c = server.clients; !l->busy && c < server.clients + MAX_CLIENTS; c++) {
+        for (client *c = server.clients; !l->text && c < server.clients + MAX_CLIENTS; c++) {
             if (c->state == WAITING && (!first || c->arrival < first->arrival))
                 first = c;
         }
@@ -180,9 +230,23 @@ static void offer_room(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) 
     *buffer = uv_buf_init((char *)c->request + c->received, (unsigned)bytes_missing(c));
 }
 
+/* With its request complete, a client is offered no room, and libuv only says that there is news.
+ */
+static bool has_left(const client *c) {
+    uv_os_fd_t descriptor = -1;
+    char byte = 0;
+    uv_fileno((const uv_handle_t *)&c->socket, &descriptor);
+    const ssize_t peeked = recv(descriptor, &byte, 1, MSG_PEEK);
+    return peeked == 0 || (peeked < 0 && errno != EAGAIN);
+}
+
 static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *buffer) {
     (void)buffer;
     client *c = socket->data;
+    if (count == UV_ENOBUFS && !has_left(c)) { /* the next request has to wait in the kernel */
+        uv_read_stop(socket);
+        return;
+    }
     if (count < 0) {
         close_client(c);
         return;
@@ -193,7 +257,6 @@ static void on_read(uv_stream_t *socket, ssize_t count, const uv_buf_t *buffer) 
     if (bytes_missing(c) > MAX_REQUEST) {
         refuse(c, TOO_LARGE, "a request may have 65536 bytes at most");
     } else if (bytes_missing(c) == 0) {
-        uv_read_stop(socket);
         c->state = WAITING;
         c->arrival = server.arrivals++;
         dispatch();
@@ -269,7 +332,7 @@ static int number_or_exit(const char *text, long least, long most) {
     char *end = NULL;
     const long number = strtol(text, &end, 10);
     if (end == text || *end || number < least || number > most) {
-        fputs("Usage: server [PORT [DEADLINE_MS]]\n", stderr);
+        fputs("Usage: server [PORT [DEADLINE_MS [STEPS]]]\n", stderr);
         exit(2);
     }
     return (int)number;
@@ -278,6 +341,7 @@ static int number_or_exit(const char *text, long least, long most) {
 int main(int argc, char **argv) {
     const int port = number_or_exit(argc > 1 ? argv[1] : "0", 0, UINT16_MAX);
     server.deadline_ms = (uint64_t)number_or_exit(argc > 2 ? argv[2] : "5000", 1, INT32_MAX);
+    server.steps = number_or_exit(argc > 3 ? argv[3] : "1", 1, 1000000);
     hq_device *device = NULL;
     must(hq_device_open(NULL, &device));
     server.kernels = kernels_open(device);
@@ -286,15 +350,11 @@ int main(int argc, char **argv) {
     for (lane *l = server.lanes; l < server.lanes + LANES; l++) {
         must(hq_queue_create(device, HQ_QUEUE_NON_BLOCKING, &l->queue));
         must(hq_event_create(device, 0, &l->done));
-        must(hq_buffer_create(device, MAX_REQUEST, HQ_BUFFER_HOST, &l->on_host));
-        must(hq_buffer_create(device, MAX_REQUEST, HQ_BUFFER_DEVICE, &l->on_device));
     }
     listen_on(port);
     uv_run(server.uv, UV_RUN_DEFAULT);
 
     for (lane *l = server.lanes; l < server.lanes + LANES; l++) {
-        hq_buffer_release(l->on_device);
-        hq_buffer_release(l->on_host);
         hq_event_release(l->done);
         hq_queue_release(l->queue);
     }

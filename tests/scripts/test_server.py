@@ -37,8 +37,9 @@ class Client:
 
 
 class ServerTest(unittest.TestCase):
-    def start(self, deadline_ms=120000):
-        self.server = subprocess.Popen([PROGRAM, "0", str(deadline_ms)], stdout=subprocess.PIPE)
+    def start(self, deadline_ms=120000, steps=1):
+        self.server = subprocess.Popen([PROGRAM, "0", str(deadline_ms), str(steps)],
+                                       stdout=subprocess.PIPE)
         self.addCleanup(self.server.stdout.close)
         self.addCleanup(self.server.kill)
         self.port = int(self.server.stdout.readline().rsplit(b":", 1)[1])
@@ -88,6 +89,7 @@ class ServerTest(unittest.TestCase):
                 status, message = client.ask(b"nul\0byte")
                 self.assertEqual(status, FAILED)
                 self.assertIn(b'task "reject binary" failed', message)
+                self.assertIn(b"byte 3 is a NUL", message)
                 self.assertEqual(client.ask(b"fine"), (ANSWERED, b"FINE"))
 
     def test_a_request_that_misses_its_deadline_is_told_so(self):
@@ -95,6 +97,29 @@ class ServerTest(unittest.TestCase):
         with Client(self.port) as client:
             client.send(b"never", announced=100)
             self.assertEqual(client.reply()[0], TOO_LATE)
+
+    def test_the_work_of_a_client_that_leaves_is_cancelled(self):
+        self.start(steps=20000)
+        for _ in range(LANES + 1):
+            with Client(self.port) as client:
+                client.send(b"a" * MAX_REQUEST)
+            self.assertEqual(self.server.stdout.readline(), b"cancelled a request\n")
+        with Client(self.port) as client:
+            self.assertEqual(client.ask(b""), (ANSWERED, b""))
+
+    def test_the_work_of_a_client_that_runs_out_of_time_is_cancelled(self):
+        self.start(deadline_ms=100, steps=50000)
+        with Client(self.port) as client:
+            self.assertEqual(client.ask(b"a" * MAX_REQUEST)[0], TOO_LATE)
+        self.assertEqual(self.server.stdout.readline(), b"cancelled a request\n")
+
+    def test_a_second_request_may_follow_before_the_answer(self):
+        self.start(steps=100)
+        with Client(self.port) as client:
+            client.send(b"one")
+            client.send(b"two")
+            self.assertEqual([client.reply(), client.reply()],
+                             [(ANSWERED, b"ONE"), (ANSWERED, b"TWO")])
 
     def test_stops_cleanly_with_a_client_connected(self):
         self.start()
