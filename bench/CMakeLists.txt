@@ -1,8 +1,8 @@
 add_library(bench_support STATIC bench.c)
 target_link_libraries(bench_support PUBLIC hq::hq PkgConfig::hq_uv Threads::Threads)
 
-add_executable(hq-bench buffers.c busy.c growth.c load.c load_cpu.c load_device.c load_nested.c
-  loop.c main.c queues.c rival_baseline.c rival_hq.c stand_in.c tracing.c)
+add_executable(hq-bench buffers.c busy.c cancel.c growth.c load.c load_cpu.c load_device.c
+  load_nested.c loop.c main.c queues.c rival_baseline.c rival_hq.c stand_in.c tracing.c)
 target_link_libraries(hq-bench PRIVATE bench_support)
 
 add_subdirectory(peers)

@@ -62,6 +62,7 @@ void bench_growth(void);
 void bench_tracing(void);
 void bench_checker(void);
 void bench_buffers(void);
+void bench_cancel(void);
 void bench_load(const char *only);
 
 bool is_load_workload(const char *name);

@@ -7,9 +7,9 @@ int main(int argc, char **argv) {
     bench_start(&argc, argv);
     const char *only = argv[1];
     if (argc > 2 || (only && only[0] == '-')) {
-        fputs(
-            "Usage: hq-bench [cpu | loop | growth | load | buffers | trace | WORKLOAD] [--quick]\n",
-            stderr);
+        fputs("Usage: hq-bench [cpu | loop | growth | load | buffers | cancel | trace | WORKLOAD] "
+              "[--quick]\n",
+              stderr);
         return 2;
     }
     uv_cpu_info_t *cpus = NULL;
@@ -22,6 +22,7 @@ int main(int argc, char **argv) {
         bench_tracing(); /* these two first, as they fork */
         bench_checker();
         bench_buffers();
+        bench_cancel();
         bench_queues(NULL);
         bench_loop();
         bench_growth();
@@ -31,6 +32,8 @@ int main(int argc, char **argv) {
     } else if (strcmp(only, "buffers") == 0) {
         bench_checker();
         bench_buffers();
+    } else if (strcmp(only, "cancel") == 0) {
+        bench_cancel();
     } else if (strcmp(only, "loop") == 0) {
         bench_loop();
     } else if (strcmp(only, "growth") == 0) {

@@ -76,6 +76,8 @@ bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name)
 /* For a step: whether work is to be left out because of a failure or a cancel. If it is the user's
  * code, `kind` says which, and `name` may too. */
 static inline bool hqi_queue_skips(hq_queue *queue, const char *kind, const char *name) {
+    if (HQI_UNLIKELY(queue->timeline.skip_noted))
+        return true;
     return (HQI_UNLIKELY(queue->timeline.failed) || hqi_timeline_is_cancelled(&queue->timeline) ||
             hqi_exiting() || queue->stream) &&
            hqi_queue_skips_slowly(queue, kind, name);

@@ -47,8 +47,11 @@ TEST(a_full_device_queue_can_be_waited_for) {
     IS(hq_queue_launch(full, must_not_launch, NULL, 0), HQ_ERR_LIMIT);
     IS(hq_queue_query(full), HQ_NOT_READY);
     IS(hq_device_sync(device, 0), HQ_ERR_TIMEOUT);
-    hq_promise_complete(promise, 1);
-    IS(hq_queue_sync(full, HQ_FOREVER), HQ_ERR_TASK);
+    hq_event *behind = recorded_on(full);
+    OK(hq_queue_cancel(full));
+    IS(hq_event_sync(behind, HQ_FOREVER), HQ_ERR_CANCELLED);
+    hq_promise_complete(promise, 0);
+    hq_event_release(behind);
     hq_buffer_release(kept);
     hq_queue_release(full);
 }

@@ -75,6 +75,13 @@ static void churn_temporaries(void) {
     }
 }
 
+static void cancel_a_reader(void) {
+    hq_queue *queue = rig.readers[READERS - 1];
+    works(hq_queue_launch(queue, launch_nothing, NULL, 0));
+    works(hq_queue_cancel(queue));
+    hq_queue_pending(queue);
+}
+
 static void use_all(void) {
     hq_promise *promise = NULL;
     if (works(hq_event_promise(rig.event, &promise)))
@@ -86,6 +93,7 @@ static void use_all(void) {
     hq_buffer_release(rig.ordered);
     rig.ordered = NULL;
     churn_temporaries();
+    cancel_a_reader();
     works(hq_device_trim(rig.device));
     hq_promise_complete(promise, 0);
     if (works(hq_buffer_sync(rig.out, HQ_READ | HQ_WRITE, HQ_FOREVER)) && whole)

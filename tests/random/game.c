@@ -33,7 +33,7 @@ hq_device *any_device(void) {
 void drain_devices(void) {
     for (size_t i = 0; i < game.device_count; i++) {
         for (hq_status status; (status = hq_device_sync(game.devices[i], PATIENCE)) != HQ_OK;)
-            EXPECT(status == HQ_ERR_TASK);
+            EXPECT(status == HQ_ERR_TASK || status == HQ_ERR_CANCELLED);
     }
 }
 

@@ -2,6 +2,7 @@
  * have happened before, and whether it has failed. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_QUEUES = 12, MAX_PROMISES = 64 };
@@ -15,7 +16,8 @@ typedef struct {
     uint16_t copies[MAX_QUEUES]; /* and this copy has arrived */
     uint32_t items[MAX_QUEUES];  /* and this many items of its loops have run */
     uint64_t promises;           /* these have been completed */
-    verdict verdict;
+    verdict verdict;             /* of the tasks and promises */
+    bool may_be_cancelled;
 } past;
 
 static inline void come_after(past *self, const past *other) {
@@ -28,11 +30,17 @@ static inline void come_after(past *self, const past *other) {
             self->items[i] = other->items[i];
     }
     self->promises |= other->promises;
+    self->may_be_cancelled |= other->may_be_cancelled;
     if (self->verdict < other->verdict)
         self->verdict = other->verdict;
 }
 
 static inline void perhaps_fail_with(past *self, const past *other) {
+    self->may_be_cancelled |= other->may_be_cancelled;
     if (self->verdict == SUCCEEDS && other->verdict != SUCCEEDS)
         self->verdict = MAY_FAIL;
+}
+
+static inline bool surely_succeeds(const past *self) {
+    return self->verdict == SUCCEEDS && !self->may_be_cancelled;
 }

@@ -35,6 +35,7 @@ static struct {
     hq_buffer *tallies[TALLIES];
     hq_queue *tally_queues[THREADS];
     long tallied;
+    bool has_cancelled;
     atomic_int adopted;
 } world;
 
@@ -80,7 +81,8 @@ static void recover(queue *q) {
 }
 
 static void expect_status(hq_status status, bool failed) {
-    EXPECT(status == (failed ? HQ_ERR_TASK : HQ_OK));
+    EXPECT(status == (failed ? HQ_ERR_TASK : HQ_OK) ||
+           (failed && world.has_cancelled && status == HQ_ERR_CANCELLED));
 }
 
 static void prepare_call(const queue *q) {
@@ -93,10 +95,6 @@ static void expect_accepted(const queue *q, hq_status status) {
 }
 
 /* --- Copies and fills --- */
-
-static bool reaches(const queue *q, const buffer *b) {
-    return hq_buffer_data(b->handle) || b->device == hq_queue_device(q->handle);
-}
 
 /* Behind a failure the byte stays, unless the driver may have had the work already. */
 static void transfer_byte(const queue *q, int16_t *byte, int16_t value) {
@@ -115,18 +113,29 @@ static void fill(queue *q, buffer *dst, size_t offset, size_t size) {
     expect_accepted(q, hq_queue_fill(q->handle, dst->handle, offset, value, size));
 }
 
+/* Now and then a rectangle, with another pitch at each end. */
 static void copy(queue *q, buffer *dst, const buffer *src) {
-    if (dst == src || !reaches(q, dst) || !reaches(q, src))
+    if (dst == src)
         return;
-    const size_t width = below(2) ? SIZE : 1 + below(SIZE);
-    const size_t to = below(SIZE - width + 1);
-    const size_t from = below(SIZE - width + 1);
+    const size_t rows = below(3) ? 1 : 2 + below(3);
+    const size_t most = SIZE / rows;
+    const size_t width = below(2) ? most : 1 + below(most);
+    const size_t to_pitch = width + below(most - width + 1);
+    const size_t from_pitch = width + below(most - width + 1);
+    const size_t to = below(to_pitch - width + 1);
+    const size_t from = below(from_pitch - width + 1);
     q->failed |= src->failed;
-    for (size_t i = 0; i < width; i++)
-        transfer_byte(q, &dst->bytes[to + i], src->bytes[from + i]);
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t i = 0; i < width; i++)
+            transfer_byte(q, &dst->bytes[to + row * to_pitch + i],
+                          src->bytes[from + row * from_pitch + i]);
+    }
     dst->failed = dst->ordered && q->failed;
     prepare_call(q);
-    expect_accepted(q, hq_queue_copy(q->handle, dst->handle, to, src->handle, from, width));
+    expect_accepted(q, rows == 1
+                           ? hq_queue_copy(q->handle, dst->handle, to, src->handle, from, width)
+                           : hq_queue_copy_2d(q->handle, dst->handle, to, to_pitch, src->handle,
+                                              from, from_pitch, width, rows));
 }
 
 /* --- Tasks, launches and loops --- */
@@ -316,6 +325,26 @@ static void use_temporary(queue *owner) {
     hq_buffer_release(temporary.handle);
 }
 
+/* A new queue is held shut, so that the cancel is sure to skip all that it has been given. Its
+ * later work, and the buffers' later users, still have to follow their earlier ones. */
+static void give_and_cancel(queue *q) {
+    replace_queue(q);
+    if (q->blocking)
+        return;
+    hq_event *event = NULL;
+    hq_promise *promise = NULL;
+    OK(hq_event_create(NULL, HQ_EVENT_BLOCKING_SYNC, &event));
+    OK(hq_event_promise(event, &promise));
+    OK(hq_queue_wait_event(q->handle, event));
+    q->failed = world.has_cancelled = true;
+    for (unsigned count = 1 + below(3); count > 0; count--)
+        give_any(q);
+    OK(hq_queue_cancel(q->handle));
+    q->failed = false;
+    hq_promise_complete(promise, 0);
+    hq_event_release(event);
+}
+
 static void use_on_host(buffer *b, unsigned access) {
     uint8_t *data = hq_buffer_data(b->handle);
     end_all_holds();
@@ -359,14 +388,15 @@ static void take_step(size_t thread) {
     const unsigned roll = below(100);
     if (q->failed && below(2)) {
         recover(q);
+    } else if (roll < 2) {
+        give_and_cancel(q);
     } else if (roll < 28) {
         give_any(q);
     } else if (roll < 50) {
         copy(q, b, &world.buffers[below(BUFFERS)]);
     } else if (roll < 62) {
         const size_t offset = below(SIZE);
-        if (reaches(q, b))
-            fill(q, b, offset, 1 + below(SIZE - offset));
+        fill(q, b, offset, 1 + below(SIZE - offset));
     } else if (roll < 74) {
         use_temporary(q);
     } else if (roll < 81) {
@@ -393,6 +423,7 @@ static void begin_program(void) {
     memset(world.queues, 0, sizeof world.queues);
     memset(world.buffers, 0, sizeof world.buffers);
     world.tallied = 0;
+    world.has_cancelled = false;
     for (size_t i = 0; i < QUEUES; i++)
         replace_queue(&world.queues[i]);
     for (size_t i = 0; i < BUFFERS; i++)

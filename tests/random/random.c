@@ -20,6 +20,8 @@ typedef struct {
     hq_buffer *arrivals; /* a byte per copy */
     uint16_t copies;
     past now;
+    bool doomed;          /* a cancel will come, and may skip all that it is given until then */
+    bool inherits_cancel; /* from another queue, since its last recover */
     atomic_uint tasks_ended;
     atomic_uint items_run; /* in loops that are sure to succeed */
 } queue;
@@ -57,7 +59,8 @@ static void expect_happened(const past *before) {
 
 static void expect_outcome(const past *before, hq_status status) {
     EXPECT((status == HQ_OK && before->verdict != FAILS_SURELY) ||
-           (status == HQ_ERR_TASK && before->verdict != SUCCEEDS));
+           (status == HQ_ERR_TASK && before->verdict != SUCCEEDS) ||
+           (status == HQ_ERR_CANCELLED && before->may_be_cancelled));
     expect_happened(before);
 }
 
@@ -181,6 +184,7 @@ typedef struct {
 static int run_task(void *arg) {
     task *self = arg;
     self->ran = true;
+    EXPECT(self->before.may_be_cancelled || !hq_task_cancelled());
     expect_happened(&self->before);
     pass_time(&self->pastime);
     return self->code;
@@ -188,7 +192,9 @@ static int run_task(void *arg) {
 
 static void end_task(void *arg) {
     const task *self = arg;
-    expect_outcome(&self->before, self->ran ? HQ_OK : HQ_ERR_TASK);
+    expect_outcome(&self->before, self->ran                       ? HQ_OK
+                                  : self->before.may_be_cancelled ? HQ_ERR_CANCELLED
+                                                                  : HQ_ERR_TASK);
     EXPECT(self->queue->tasks_ended++ == self->before.tasks[self->queue - world.queues]);
 }
 
@@ -214,7 +220,7 @@ typedef struct {
 } loop;
 
 static bool is_sure_to_succeed(const loop *self) {
-    return self->before.verdict == SUCCEEDS && self->failing_item == self->count;
+    return surely_succeeds(&self->before) && self->failing_item == self->count;
 }
 
 static int run_piece(void *args, size_t begin, size_t end) {
@@ -254,7 +260,7 @@ static void copy(queue *q) {
         complete_all_promises();
     expect_accepted(q, hq_queue_fill(q->handle, q->scratch, 0, 1, 1));
     q->copies++;
-    if (q->now.verdict == SUCCEEDS)
+    if (surely_succeeds(&q->now))
         q->now.copies[q - world.queues] = q->copies;
     expect_accepted(q, hq_queue_copy(q->handle, q->arrivals, q->copies, q->scratch, 0, 1));
 }
@@ -271,10 +277,16 @@ static past past_of_device(const hq_device *device) {
     return all;
 }
 
-static void hold_device(const hq_device *device, past awaited) {
+/* A wait that may be given up orders nothing for sure. */
+static void hold_queue(queue *q, const past *awaited, bool firm) {
+    (q->handle && (firm || !q->doomed) ? come_after : perhaps_fail_with)(&q->now, awaited);
+    q->inherits_cancel |= awaited->may_be_cancelled;
+}
+
+static void hold_device(const hq_device *device, past awaited, bool firm) {
     for (queue *q = world.queues; q < world.queues + world.queue_count; q++) {
         if (q->device == device)
-            (q->handle ? come_after : perhaps_fail_with)(&q->now, &awaited);
+            hold_queue(q, &awaited, firm);
     }
 }
 
@@ -378,14 +390,38 @@ static void order(queue *q, const event *any) {
     const unsigned way = below(12);
     if (way == 0) {
         OK(hq_device_barrier(q->device));
-        hold_device(q->device, past_of_device(q->device));
+        hold_device(q->device, past_of_device(q->device), true);
     } else if (way == 1) {
         OK(hq_device_wait_event(q->device, any->handle));
-        hold_device(q->device, any->past);
+        hold_device(q->device, any->past, false);
     } else {
         OK(hq_queue_wait_event(q->handle, any->handle));
-        come_after(&q->now, &any->past);
+        hold_queue(q, &any->past, false);
     }
+}
+
+static void recover(queue *q) {
+    OK(hq_queue_recover(q->handle));
+    q->now.verdict = SUCCEEDS;
+    q->now.may_be_cancelled = q->doomed;
+    q->inherits_cancel = false;
+}
+
+/* A cancel reaches back, and the model does not. So the queue is first drained and declared doomed.
+ */
+static void doom(queue *q) {
+    complete_all_promises();
+    expect_outcome(&q->now, hq_queue_sync(q->handle, PATIENCE));
+    q->doomed = q->now.may_be_cancelled = true;
+}
+
+/* It recovers the queue unless that is idle, which is up to timing. */
+static void cancel(queue *q) {
+    OK(hq_queue_cancel(q->handle));
+    q->doomed = false;
+    q->now.may_be_cancelled = q->inherits_cancel;
+    if (q->now.verdict == FAILS_SURELY)
+        q->now.verdict = MAY_FAIL;
 }
 
 static void take_step(size_t thread) {
@@ -394,7 +430,9 @@ static void take_step(size_t thread) {
     event *own = &world.events[thread + (size_t)THREADS * below(2)];
     const event *any = &world.events[below(EVENTS)];
     const unsigned roll = below(200);
-    if (roll < 40) {
+    if (below(q->doomed ? 12 : 150) == 0) {
+        (q->doomed ? cancel : doom)(q);
+    } else if (roll < 40) {
         submit(q);
     } else if (roll < 50) {
         give_loop(q);
@@ -405,8 +443,7 @@ static void take_step(size_t thread) {
     } else if (roll < 137) {
         order(q, any);
     } else if (roll < 162) {
-        OK(hq_queue_recover(q->handle));
-        q->now.verdict = SUCCEEDS;
+        recover(q);
     } else if (roll < 168) {
         join(own);
     } else if (roll < 175) {
