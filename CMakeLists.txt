@@ -41,6 +41,21 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, which need Check" ON)
 endif()
+
+# C++ is only for the wrapper's tests, example and benchmark, and for one of the benchmark's peers. A
+# cross build has it only if it names a compiler, or it would get the host's.
+if(PROJECT_IS_TOP_LEVEL AND (HQ_BUILD_EXAMPLES OR BUILD_TESTING) AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckLanguage)
+  check_language(CXX)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  set(CMAKE_CXX_STANDARD 17)
+  set(hq_cxx_warnings ${hq_warnings} -Wpedantic)
+  list(FILTER hq_cxx_warnings EXCLUDE REGEX prototypes)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${hq_cxx_warnings}>")
+endif()
+
 if(HQ_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(bench)

@@ -1,10 +1,11 @@
-"""Compiles each block of C in the pages, and follows each link to a file or a heading."""
+"""Compiles each block of C or C++ in the pages, and follows each link to a file or a heading."""
 import pathlib
 import re
 import subprocess
 import sys
 
 COMPILE = ["cc", "-Iinclude", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c", "-"]
+COMPILE_CXX = ["c++", "-std=c++20", *COMPILE[1:-2], "c++", "-"]
 
 
 def anchors(page):
@@ -18,6 +19,9 @@ for page in [*pathlib.Path().glob("*.md"), *pathlib.Path("docs").glob("*.md")]:
     for code in re.findall(r"^```c\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if subprocess.run(COMPILE, input=code, text=True).returncode != 0:
             faults.append(f"{page}: a block of C does not compile")
+    for code in re.findall(r"^```cpp\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if subprocess.run(COMPILE_CXX, input=code, text=True).returncode != 0:
+            faults.append(f"{page}: a block of C++ does not compile")
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
         if not target.exists() or anchor and anchor not in anchors(target):

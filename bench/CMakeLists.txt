@@ -5,6 +5,11 @@ add_executable(hq-bench buffers.c busy.c cancel.c growth.c load.c load_cpu.c loa
   load_nested.c loop.c main.c queues.c rival_baseline.c rival_hq.c stand_in.c tracing.c)
 target_link_libraries(hq-bench PRIVATE bench_support)
 
+if(CMAKE_CXX_COMPILER_LOADED)
+  target_sources(hq-bench PRIVATE lambda.cpp)
+  target_compile_definitions(hq-bench PRIVATE WITH_CXX)
+endif()
+
 add_subdirectory(peers)
 
 if(opencl IN_LIST hq_kernel_kinds)

@@ -11,7 +11,7 @@
 #define VERIFY(condition) ((condition) ? (void)0 : bench_fail(__FILE__, __LINE__, #condition))
 #define MUST(call) VERIFY((call) == HQ_OK)
 
-_Noreturn void bench_fail(const char *file, int line, const char *what);
+__attribute__((noreturn)) void bench_fail(const char *file, int line, const char *what);
 
 extern int bench_repeats;
 extern long bench_divisor; /* shrinks every workload, for a quick run that checks only order */
@@ -63,6 +63,7 @@ void bench_tracing(void);
 void bench_checker(void);
 void bench_buffers(void);
 void bench_cancel(void);
+void bench_lambda(void); /* only with a C++ compiler */
 void bench_load(const char *only);
 
 bool is_load_workload(const char *name);

@@ -7,7 +7,8 @@ int main(int argc, char **argv) {
     bench_start(&argc, argv);
     const char *only = argv[1];
     if (argc > 2 || (only && only[0] == '-')) {
-        fputs("Usage: hq-bench [cpu | loop | growth | load | buffers | cancel | trace | WORKLOAD] "
+        fputs("Usage: hq-bench [cpu | loop | growth | load | buffers | cancel | lambda | trace | "
+              "WORKLOAD] "
               "[--quick]\n",
               stderr);
         return 2;
@@ -23,6 +24,9 @@ int main(int argc, char **argv) {
         bench_checker();
         bench_buffers();
         bench_cancel();
+#ifdef WITH_CXX
+        bench_lambda();
+#endif
         bench_queues(NULL);
         bench_loop();
         bench_growth();
@@ -34,6 +38,10 @@ int main(int argc, char **argv) {
         bench_buffers();
     } else if (strcmp(only, "cancel") == 0) {
         bench_cancel();
+#ifdef WITH_CXX
+    } else if (strcmp(only, "lambda") == 0) {
+        bench_lambda();
+#endif
     } else if (strcmp(only, "loop") == 0) {
         bench_loop();
     } else if (strcmp(only, "growth") == 0) {

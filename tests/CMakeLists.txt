@@ -143,6 +143,16 @@ hq_test(mixed.random COMMAND test_random 1 45000 ${all_devices} SIM current)
 hq_test(mixed.random.ordered COMMAND test_ordered 1 24000 ${all_devices} SIM current)
 hq_test(mixed.random.checked COMMAND test_checked 1 24000 ${all_devices} SIM current)
 
+if(CMAKE_CXX_COMPILER_LOADED)
+  file(GLOB sources CONFIGURE_DEPENDS cxx/*.cpp)
+  add_executable(test_cxx ${sources})
+  target_link_libraries(test_cxx PRIVATE hq::hq PkgConfig::check Threads::Threads)
+  set_target_properties(test_cxx PROPERTIES CXX_STANDARD 20) # or the latest that the compiler has
+  foreach(device IN LISTS all_devices)
+    hq_test(${device}.cxx COMMAND test_cxx ${device} LABELS ${device} SIM current)
+  endforeach()
+endif()
+
 find_file(HQ_CUDA_STUB libcuda.so HINTS ${HQ_CUDA_INCLUDE_DIR}/..
   PATH_SUFFIXES lib/stubs lib64/stubs NO_DEFAULT_PATH)
 list(JOIN hq_backends "," built)

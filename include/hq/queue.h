@@ -49,6 +49,11 @@ typedef int (*hq_launch_fn)(void *stream, void *args);
  * @return `code`. Anywhere else, and with a code of 0, that is all it does. */
 HQ_API int hq_task_fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/** After hq_task_fail(): makes that failure own `object`, for hq_last_error_object(). `kind` says
+ * what it is, and has to live as long. `destroy` runs once, on any thread, when the failure is gone
+ * or if it does not come about; it must not block. Since 1.1. */
+HQ_API void hq_task_attach(const char *kind, void *object, void (*destroy)(void *object));
+
 /** Creates a queue. It has no thread of its own. */
 HQ_API hq_status hq_queue_create(hq_device *device, unsigned flags, hq_queue **out);
 

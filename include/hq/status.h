@@ -39,6 +39,14 @@ HQ_API const char *hq_last_error(void);
 /** The task's, promise's or vendor's own code behind hq_last_error(), else 0. */
 HQ_API int hq_last_error_code(void);
 
+/** The object that the failure behind hq_last_error() owns, if hq_task_attach() gave it one of that
+ * kind; else NULL. This thread keeps the failure alive until it gets another such one, ends, or
+ * calls hq_last_error_drop_object(). Since 1.1. */
+HQ_API void *hq_last_error_object(const char *kind);
+
+/** Lets go of that failure. Since 1.1. */
+HQ_API void hq_last_error_drop_object(void);
+
 #ifdef __cplusplus
 }
 #endif

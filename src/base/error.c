@@ -6,6 +6,7 @@
 
 static _Thread_local char last_message[HQI_MESSAGE_SIZE];
 static _Thread_local int last_code;
+_Thread_local uint64_t hqi_error_count;
 
 hq_status hq_backend_fail(hq_status status, int code, const char *format, ...) {
     /* Formatted aside, since the previous message may be among the arguments. */
@@ -18,6 +19,7 @@ hq_status hq_backend_fail(hq_status status, int code, const char *format, ...) {
     va_end(args);
     memcpy(last_message, message, strlen(message) + 1);
     last_code = code;
+    hqi_error_count++;
     return status;
 }
 

@@ -13,6 +13,9 @@ enum { HQI_MESSAGE_SIZE = 640 };
 
 #define HQI_OUT_OF_MEMORY(what) HQI_ERROR(HQ_ERR_NO_MEMORY, "out of host memory for %s", (what))
 
+/* How many errors this thread has had, so that more can be known of one while it is the last. */
+extern _Thread_local uint64_t hqi_error_count;
+
 /* Carries the last error across code that may replace it. */
 typedef struct hqi_saved_error {
     int code;

@@ -182,8 +182,14 @@ static const hqi_op_type *peek(hqi_timeline *timeline) {
  * Otherwise the timeline is idle, and may be gone. */
 static bool rest_and_unlock(hqi_timeline *timeline) {
     bool more = peek(timeline) != NULL;
+    hqi_source *owed =
+        NULL; /* dropped after the lock, as a failure may own an object of the user's */
+    size_t owed_count = 0;
     if (!more) {
-        drop_owed_references(timeline);
+        owed = timeline->owed_source;
+        owed_count = timeline->owed_count;
+        timeline->owed_source = NULL;
+        timeline->owed_count = 0;
         hqi_ops_reset(&timeline->store, &timeline->writer, &timeline->reader);
         const bool abandoned = atomic_load(&timeline->handles) == 0;
         more = abandoned && timeline->type->finish(timeline);
@@ -193,6 +199,7 @@ static bool rest_and_unlock(hqi_timeline *timeline) {
     timeline->active = more;
     const bool retired = timeline->retired;
     hqi_lock_give(&timeline->lock);
+    hqi_source_release_many(owed, owed_count);
     if (retired)
         timeline->type->retire(timeline);
     return more;

@@ -53,8 +53,7 @@ static inline void hqi_frame_forget_choice(hqi_frame *frame) {
 /* After each piece of user code. */
 static inline void hqi_frame_clear(hqi_frame *frame) {
     if (HQI_UNLIKELY(frame->chosen || frame->excuse)) {
-        free(frame->excuse);
-        frame->excuse = NULL;
+        hqi_frame_drop_excuse(frame);
         hqi_frame_forget_choice(frame);
     }
 }

@@ -1,7 +1,7 @@
 /* What this thread is in the middle of: a stack, since a task may drive a blocking queue. */
 #pragma once
 
-#include "base/util.h"
+#include "base/failure.h"
 
 typedef struct hqi_strand hqi_strand;
 typedef struct hqi_timeline hqi_timeline;
@@ -9,6 +9,7 @@ typedef struct hqi_timeline hqi_timeline;
 /* What a task has said with hq_task_fail. */
 typedef struct hqi_excuse {
     int code;
+    hqi_attachment attachment;
     char text[];
 } hqi_excuse;
 
@@ -23,6 +24,8 @@ typedef struct hqi_frame {
 } hqi_frame;
 
 extern _Thread_local hqi_frame *hqi_top_frame;
+
+void hqi_frame_drop_excuse(hqi_frame *frame);
 
 /* Timelines that some thread has a turn on. With none, only a frame can hold a point back. */
 extern atomic_size_t hqi_claimed_timelines;

@@ -5,7 +5,7 @@
 #include "queue/user_code.h"
 #include "trace/trace.h"
 
-/* Three sizes of task, since a backlog's memory, and the cache traffic, go with the size. */
+/* Four sizes of task, since a backlog's memory, and the cache traffic, go with the size. */
 typedef struct {
     hqi_op op;
     hq_task_fn run;
@@ -19,6 +19,13 @@ typedef struct {
     void (*cleanup)(void *arg);
     const char *name;
 } task_op;
+
+/* For a small closure. */
+typedef struct {
+    hqi_op op;
+    hq_task_fn run;
+    char args[2 * sizeof(void *)];
+} closure_op;
 
 /* Is followed by the copied arguments. */
 typedef struct {
@@ -56,15 +63,27 @@ void hqi_task_run(hq_queue *queue, const hq_task *task) {
         task->cleanup(task->arg);
 }
 
+HQI_ALWAYS_INLINE hqi_step run_bare(hq_queue *queue, hq_task_fn run, void *arg) {
+    if (HQI_UNLIKELY(queue->stream || hqi_tracing()))
+        hqi_task_run(queue, &(hq_task){.run = run, .arg = arg});
+    else if (!hqi_queue_skips(queue, "task", NULL))
+        call(queue, run, arg, NULL);
+    return HQI_STEP_DONE;
+}
+
 static hqi_step step_call(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     (void)wakeups;
-    hq_queue *queue = hqi_queue_of(timeline);
     const call_op *self = (call_op *)op;
-    if (HQI_UNLIKELY(queue->stream || hqi_tracing()))
-        hqi_task_run(queue, &(hq_task){.run = self->run, .arg = self->arg});
-    else if (!hqi_queue_skips(queue, "task", NULL))
-        call(queue, self->run, self->arg, NULL);
-    return HQI_STEP_DONE;
+    return run_bare(hqi_queue_of(timeline), self->run, self->arg);
+}
+
+/* The operation is not aligned as arguments have to be. */
+static hqi_step step_closure(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    (void)wakeups;
+    const closure_op *self = (closure_op *)op;
+    _Alignas(HQI_ARGS_ALIGNMENT) char args[sizeof self->args];
+    memcpy(args, self->args, sizeof args);
+    return run_bare(hqi_queue_of(timeline), self->run, args);
 }
 
 static hqi_step step_task(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
@@ -118,12 +137,11 @@ hq_status hqi_task_check(const hq_task *task) {
     return hqi_args_check(task->arg, task->arg_size);
 }
 
-hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
+__attribute__((noinline)) static hq_status submit_any(hq_queue *queue, const hq_task *task) {
     static const hqi_op_type task_type = {sizeof(task_op), HQI_OP_HOST, running_task, step_task,
                                           offsetof(task_op, call.run)};
     static const hqi_op_type copying_type = {0, HQI_OP_HOST, running_task, step_copying_task,
                                              offsetof(copying_task_op, task.run)};
-    HQI_REQUIRE(queue);
     HQI_TRY(hqi_task_check(task));
     hqi_work work = {
         .type = &task_type, .size = sizeof(task_op), .name = "task", .user_name = task->name};
@@ -145,4 +163,25 @@ hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
         op->name = task->name;
     }
     return hqi_submit_commit(queue, &submission);
+}
+
+static hq_status submit_closure(hq_queue *queue, const hq_task *task) {
+    static const hqi_op_type type = {sizeof(closure_op), HQI_OP_HOST, running_task, step_closure,
+                                     offsetof(closure_op, run)};
+    HQI_TRY(hqi_submit_begin_plain(queue, sizeof(closure_op)));
+    closure_op *op = (closure_op *)hqi_timeline_slot(&queue->timeline);
+    op->run = task->run;
+    if (task->arg_size == sizeof op->args) /* a constant size needs no call */
+        memcpy(op->args, task->arg, sizeof op->args);
+    else
+        memcpy(op->args, task->arg, task->arg_size);
+    hqi_submit_commit_plain(queue, &type, sizeof *op);
+    return HQ_OK;
+}
+
+hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
+    HQI_REQUIRE(queue);
+    const bool is_closure = task && task->run && task->arg && !task->cleanup && !task->name &&
+                            task->arg_size > 0 && task->arg_size <= sizeof((closure_op){0}).args;
+    return is_closure && queue->plain ? submit_closure(queue, task) : submit_any(queue, task);
 }

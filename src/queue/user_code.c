@@ -26,7 +26,7 @@ int hq_task_fail(int code, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     const size_t length = hqi_utf8_prefix(text, MAX_EXCUSE);
-    free(frame->excuse);
+    hqi_frame_drop_excuse(frame);
     frame->excuse = calloc(1, sizeof *frame->excuse + length + 1); /* or the code has to do */
     if (frame->excuse) {
         frame->excuse->code = code;
@@ -35,17 +35,31 @@ int hq_task_fail(int code, const char *format, ...) {
     return code;
 }
 
+void hq_task_attach(const char *kind, void *object, void (*destroy)(void *object)) {
+    hqi_excuse *excuse = hqi_top_frame && kind ? hqi_top_frame->excuse : NULL;
+    hqi_attachment unwanted = {kind, object, destroy};
+    if (excuse) {
+        unwanted = excuse->attachment;
+        excuse->attachment = (hqi_attachment){kind, object, destroy};
+    }
+    hqi_attachment_destroy(&unwanted);
+}
+
 hqi_failure *hqi_user_failure(hqi_timeline *timeline, const char *kind, const char *name,
                               int code) {
-    const hqi_excuse *excuse = hqi_top_frame->excuse;
+    hqi_excuse *excuse = hqi_top_frame->excuse;
+    const bool excused = excuse && excuse->code == code;
     char detail[MAX_EXCUSE + sizeof " (code -2147483648)"];
-    if (excuse && excuse->code == code)
+    if (excused)
         snprintf(detail, sizeof detail, "%s (code %d)", excuse->text, code);
     else
         snprintf(detail, sizeof detail, "it returned %d", code);
-    return hqi_timeline_failure(timeline, HQ_ERR_TASK, code,
-                                hqi_format("%s failed", hqi_work_label(kind, name).text).text,
-                                detail);
+    hqi_failure *failure =
+        hqi_timeline_failure(timeline, HQ_ERR_TASK, code,
+                             hqi_format("%s failed", hqi_work_label(kind, name).text).text, detail);
+    if (excused)
+        hqi_failure_attach(failure, &excuse->attachment);
+    return failure;
 }
 
 void hqi_user_fail(hq_queue *queue, const char *kind, const char *name, int code) {

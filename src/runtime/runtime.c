@@ -85,6 +85,7 @@ hq_status hq_shutdown(uint64_t timeout_ns) {
         hqi_orphans_clear(hqi_known_device(i));
         hqi_device_rest(hqi_known_device(i));
     }
+    hq_last_error_drop_object();
     hqi_backends_unload();
     hqi_chunks_trim();
     hqi_trace_flush();

@@ -36,7 +36,7 @@ TEST(a_queue_refuses_more_than_its_limit_of_pending_operations) {
 }
 
 /* A sync of a device queue needs a record, for which there must still be room. */
-TEST(a_full_device_queue_can_be_waited_for) {
+TEST_EACH(a_full_device_queue_can_be_waited_for_and_cancelled, 2) {
     hq_device *device = open_device("ascend");
     hq_queue *full = new_queue(device, 0);
     hq_buffer *kept = new_buffer(device, 0, 0);
@@ -47,11 +47,12 @@ TEST(a_full_device_queue_can_be_waited_for) {
     IS(hq_queue_launch(full, must_not_launch, NULL, 0), HQ_ERR_LIMIT);
     IS(hq_queue_query(full), HQ_NOT_READY);
     IS(hq_device_sync(device, 0), HQ_ERR_TIMEOUT);
-    hq_event *behind = recorded_on(full);
-    OK(hq_queue_cancel(full));
-    IS(hq_event_sync(behind, HQ_FOREVER), HQ_ERR_CANCELLED);
-    hq_promise_complete(promise, 0);
-    hq_event_release(behind);
+    if (variant) {
+        OK(hq_queue_cancel(full));
+        OK(hq_queue_sync(full, HQ_FOREVER));
+    }
+    hq_promise_complete(promise, 1);
+    IS(hq_queue_sync(full, HQ_FOREVER), variant ? HQ_OK : HQ_ERR_TASK);
     hq_buffer_release(kept);
     hq_queue_release(full);
 }

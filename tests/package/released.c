@@ -242,6 +242,9 @@ CALL(hq_status, hq_device_trim, hq_device *);
 CALL(hq_status, hq_queue_alloc, hq_queue *, size_t, unsigned, hq_buffer **);
 CALL(hq_status, hq_queue_cancel, hq_queue *);
 CALL(uint64_t, hq_queue_pending, hq_queue *);
+CALL(void, hq_task_attach, const char *, void *, void (*)(void *));
+CALL(void *, hq_last_error_object, const char *);
+CALL(void, hq_last_error_drop_object, void);
 CALL(bool, hq_task_cancelled, void);
 CALL(hq_status, hq_queue_enqueue, hq_queue *, const hq_work *);
 CALL(hq_status, hq_queue_copy_2d, hq_queue *, hq_buffer *, size_t, size_t, hq_buffer *, size_t,

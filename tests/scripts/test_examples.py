@@ -97,6 +97,13 @@ class ExamplesTest(unittest.TestCase):
             self.assertNotEqual(result.returncode, 0)
             self.assertRegex(result.stdout + result.stderr, "WRONG|data race")
 
+    @unittest.skipUnless(os.path.exists(f"{FOLDER}/pipeline"), "there is no C++ compiler")
+    def test_the_pipeline_in_cxx(self):
+        words = [f"word {i}" * i for i in range(50)]
+        result = run("pipeline", *words)
+        self.assertEqual((result.returncode, result.stdout.splitlines()),
+                         (0, [word.upper() for word in words]), result.stderr)
+
     def test_first(self):
         result = run("first")
         self.assertEqual((result.returncode, result.stdout), (0, "produced\nconsumed\n"))

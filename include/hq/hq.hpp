@@ -1,0 +1,22 @@
+/** @file
+ * hq for C++17, with `co_await` under C++20. Header-only, and with no state of its own. Since 1.1.
+ *
+ * - A device, queue, event or buffer is a value: a copy shares the object, `==` compares identity,
+ *   and `get()` lends the C handle. One that is default-constructed or moved from is empty, and
+ *   calls on it throw.
+ * - A refused call throws hq::error. An exception that leaves a task fails its queue, travels like
+ *   any failure, and is rethrown as itself.
+ * - Flags are those of the C API, whose headers have each call's full contract. */
+#ifndef HQ_HQ_HPP
+#define HQ_HQ_HPP
+
+#include <hq/cxx/await.hpp>
+#include <hq/cxx/buffer.hpp>
+#include <hq/cxx/device.hpp>
+#include <hq/cxx/error.hpp>
+#include <hq/cxx/event.hpp>
+#include <hq/cxx/loop.hpp>
+#include <hq/cxx/queue.hpp>
+#include <hq/cxx/timer.hpp>
+
+#endif

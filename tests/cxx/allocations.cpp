@@ -1,0 +1,38 @@
+// The wrapper's only way to allocate is `new`, so a class that forbids that shows where it does
+// not.
+#include "harness.hpp"
+
+namespace {
+
+struct small_task {
+    int *total;
+    const int *step;
+
+    void operator()() const {
+        *total += *step;
+    }
+    void operator()(void * /*stream*/) const {
+        (*this)();
+    }
+    void operator()(size_t /*begin*/, size_t /*end*/) const {
+        (*this)();
+    }
+
+    static void *operator new(size_t size) = delete;
+    static void operator delete(void *object) = delete;
+};
+
+} // namespace
+
+TEST(a_small_function_costs_no_allocation) {
+    const hq::queue queue{subject()};
+    int total = 0;
+    const int step = 2;
+    const small_task task{&total, &step};
+    queue.submit(task);
+    queue.submit("named", task);
+    queue.launch(task);
+    queue.parallel(1, task);
+    queue.sync();
+    EXPECT(total == 8);
+}
