@@ -3,7 +3,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hq)
 
 install(TARGETS hq hq_static EXPORT hq-targets)
 install(TARGETS hq-info)
-install(DIRECTORY include/hq TYPE INCLUDE)
+install(DIRECTORY include/hq TYPE INCLUDE PATTERN .clang-format EXCLUDE)
 install(EXPORT hq-targets NAMESPACE hq:: DESTINATION ${package_dir})
 
 write_basic_package_version_file(hq-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -15,12 +15,10 @@ namespace hq {
 class awaiter {
   public:
     /** Resumes on the loop, or with NULL on an hq thread. */
-    awaiter(event awaited, hq_loop *resumer) noexcept : event_(std::move(awaited)), loop_(resumer) {
-    }
+    awaiter(event awaited, hq_loop *resumer) noexcept
+        : event_(std::move(awaited)), loop_(resumer) {}
 
-    bool await_ready() const noexcept {
-        return false;
-    }
+    bool await_ready() const noexcept { return false; }
 
     /** The coroutine may resume, and end this, before the call returns. So it has its own handle.
      */

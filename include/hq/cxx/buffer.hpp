@@ -40,8 +40,7 @@ class buffer : public detail::handle<hq_buffer, hq_buffer_retain, hq_buffer_rele
     }
 
     /** Shares one from the C API. */
-    explicit buffer(hq_buffer *shared) noexcept : handle(shared) {
-    }
+    explicit buffer(hq_buffer *shared) noexcept : handle(shared) {}
 
     /** Borrows memory, which has to outlive the work that uses it. */
     static buffer wrap(const device &owner, void *native, std::size_t count, unsigned flags) {
@@ -63,33 +62,19 @@ class buffer : public detail::handle<hq_buffer, hq_buffer_retain, hq_buffer_rele
         return made;
     }
 
-    std::size_t size() const noexcept {
-        return hq_buffer_size(get()) / sizeof(T);
-    }
+    std::size_t size() const noexcept { return hq_buffer_size(get()) / sizeof(T); }
 
     /** NULL if the host cannot address it. Then it is also an empty range. */
-    T *data() const noexcept {
-        return static_cast<T *>(hq_buffer_data(get()));
-    }
-    T *begin() const noexcept {
-        return data();
-    }
-    T *end() const noexcept {
-        return data() ? data() + size() : nullptr;
-    }
-    T &operator[](std::size_t index) const noexcept {
-        return data()[index];
-    }
+    T *data() const noexcept { return static_cast<T *>(hq_buffer_data(get())); }
+    T *begin() const noexcept { return data(); }
+    T *end() const noexcept { return data() ? data() + size() : nullptr; }
+    T &operator[](std::size_t index) const noexcept { return data()[index]; }
 
     /** The device pointer or `cl_mem`. */
-    void *native() const noexcept {
-        return hq_buffer_native(get());
-    }
+    void *native() const noexcept { return hq_buffer_native(get()); }
 
     /** Waits until the host may use an ordered buffer with that access. */
-    void sync(unsigned access) const {
-        check(hq_buffer_sync(get(), access, HQ_FOREVER));
-    }
+    void sync(unsigned access) const { check(hq_buffer_sync(get(), access, HQ_FOREVER)); }
 
     /** False on a timeout. */
     template <class Rep, class Period>

@@ -19,25 +19,17 @@ inline constexpr bool travels_by_copy = std::is_trivially_copyable_v<Function> &
 
 /** The C functions for one whose type is known. */
 template <class Function> struct calls {
-    static Function &of(void *arg) noexcept {
-        return *static_cast<Function *>(arg);
-    }
+    static Function &of(void *arg) noexcept { return *static_cast<Function *>(arg); }
 
-    static int task(void *arg) noexcept {
-        return run_guarded(of(arg));
-    }
-    static int launch(void *stream, void *arg) noexcept {
-        return run_guarded(of(arg), stream);
-    }
+    static int task(void *arg) noexcept { return run_guarded(of(arg)); }
+    static int launch(void *stream, void *arg) noexcept { return run_guarded(of(arg), stream); }
 
     /** All pieces share it, so it has to be callable as const. */
     static int range(void *arg, std::size_t begin, std::size_t end) noexcept {
         return run_guarded(std::as_const(of(arg)), begin, end);
     }
 
-    static void destroy(void *arg) noexcept {
-        delete static_cast<Function *>(arg);
-    }
+    static void destroy(void *arg) noexcept { delete static_cast<Function *>(arg); }
 
     /** NOLINTNEXTLINE(bugprone-exception-escape): a callback has no queue to fail, and terminates
      */

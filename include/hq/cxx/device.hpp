@@ -16,8 +16,7 @@ namespace detail {
 inline hq_device *same_device(hq_device *device) noexcept {
     return device;
 }
-inline void leave_device(hq_device * /*device*/) noexcept {
-}
+inline void leave_device(hq_device * /*device*/) noexcept {}
 } // namespace detail
 
 /** Owns queues and memory. */
@@ -26,13 +25,10 @@ class device : public detail::handle<hq_device, detail::same_device, detail::lea
     device() noexcept = default;
 
     /** Such as "cpu" or "cuda:1". "auto" is `$HQ_DEVICE`, else the first accelerator. */
-    explicit device(const std::string &name) {
-        check(hq_device_open(name.c_str(), out()));
-    }
+    explicit device(const std::string &name) { check(hq_device_open(name.c_str(), out())); }
 
     /** From the C API. */
-    explicit device(hq_device *shared) noexcept : handle(shared) {
-    }
+    explicit device(hq_device *shared) noexcept : handle(shared) {}
 
     /** One of the application's own context. */
     static device wrap(const char *backend, void *context, void *native_device = nullptr) {
@@ -49,15 +45,9 @@ class device : public detail::handle<hq_device, detail::same_device, detail::lea
         return devices;
     }
 
-    const char *name() const noexcept {
-        return hq_device_name(get());
-    }
-    const char *backend() const noexcept {
-        return hq_device_backend(get());
-    }
-    const char *model() const noexcept {
-        return hq_device_model(get());
-    }
+    const char *name() const noexcept { return hq_device_name(get()); }
+    const char *backend() const noexcept { return hq_device_backend(get()); }
+    const char *model() const noexcept { return hq_device_model(get()); }
 
     /** Its context. */
     void *native() const {
@@ -70,14 +60,10 @@ class device : public detail::handle<hq_device, detail::same_device, detail::lea
     void wait(const event &awaited) const;
 
     /** All work given so far ends before any later work starts. */
-    void barrier() const {
-        check(hq_device_barrier(get()));
-    }
+    void barrier() const { check(hq_device_barrier(get())); }
 
     /** Waits for all work given so far. */
-    void sync() const {
-        check(hq_device_sync(get(), HQ_FOREVER));
-    }
+    void sync() const { check(hq_device_sync(get(), HQ_FOREVER)); }
 
     /** False on a timeout. */
     template <class Rep, class Period>
@@ -86,9 +72,7 @@ class device : public detail::handle<hq_device, detail::same_device, detail::lea
     }
 
     /** Throws the fault that has ruined its context, if one has. */
-    void check_status() const {
-        check(hq_device_status(get()));
-    }
+    void check_status() const { check(hq_device_status(get())); }
 
     /** In bytes. */
     struct memory_figures {
@@ -103,9 +87,7 @@ class device : public detail::handle<hq_device, detail::same_device, detail::lea
     }
 
     /** Gives the cache of temporaries back. */
-    void trim() const {
-        check(hq_device_trim(get()));
-    }
+    void trim() const { check(hq_device_trim(get())); }
 };
 
 } // namespace hq

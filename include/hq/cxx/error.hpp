@@ -18,18 +18,13 @@ class error : public std::runtime_error {
   public:
     /** `code` is the task's, promise's or vendor's own. */
     error(hq_status status, int code, const std::string &message)
-        : std::runtime_error(message), status_(status), code_(code) {
-    }
+        : std::runtime_error(message), status_(status), code_(code) {}
 
     /** Which kind of error it is. */
-    hq_status status() const noexcept {
-        return status_;
-    }
+    hq_status status() const noexcept { return status_; }
 
     /** As hq_last_error_code() gave it. */
-    int code() const noexcept {
-        return code_;
-    }
+    int code() const noexcept { return code_; }
 
   private:
     hq_status status_;

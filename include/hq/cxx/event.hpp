@@ -22,8 +22,7 @@ class event : public detail::handle<hq_event, hq_event_retain, hq_event_release>
     }
 
     /** Shares one from the C API. */
-    explicit event(hq_event *shared) noexcept : handle(shared) {
-    }
+    explicit event(hq_event *shared) noexcept : handle(shared) {}
 
     /** Of a native event that was recorded elsewhere. */
     static event wrap(const hq::device &owner, void *native, unsigned flags = 0) {
@@ -32,9 +31,7 @@ class event : public detail::handle<hq_event, hq_event_retain, hq_event_release>
         return made;
     }
 
-    hq::device device() const noexcept {
-        return hq::device(hq_event_device(get()));
-    }
+    hq::device device() const noexcept { return hq::device(hq_event_device(get())); }
 
     /** The recording's native event; NULL while the record is held back. */
     void *native() const {
@@ -46,9 +43,7 @@ class event : public detail::handle<hq_event, hq_event_retain, hq_event_release>
     /* --- Giving it a recording --- */
 
     /** It stands for all that the queue, or any of the device's, has been given so far. */
-    void record(const queue &source) const {
-        check(hq_event_record(get(), source.get()));
-    }
+    void record(const queue &source) const { check(hq_event_record(get(), source.get())); }
     void record(const hq::device &source) const {
         check(hq_event_record_device(get(), source.get()));
     }
@@ -62,9 +57,7 @@ class event : public detail::handle<hq_event, hq_event_retain, hq_event_release>
     }
 
     /** It completes as a recording does that was exported, perhaps by another process. */
-    void import_fd(int descriptor) const {
-        check(hq_event_import(get(), descriptor));
-    }
+    void import_fd(int descriptor) const { check(hq_event_import(get(), descriptor)); }
 
     /** A descriptor for that, which the caller has to close. */
     [[nodiscard]] int export_fd() const {
@@ -73,23 +66,15 @@ class event : public detail::handle<hq_event, hq_event_retain, hq_event_release>
         return descriptor;
     }
 
-    void reset() const {
-        check(hq_event_reset(get()));
-    }
-    bool is_recorded() const noexcept {
-        return hq_event_is_recorded(get());
-    }
+    void reset() const { check(hq_event_reset(get())); }
+    bool is_recorded() const noexcept { return hq_event_is_recorded(get()); }
 
     /* --- Waiting for it. Each of these throws the recording's failure --- */
 
     /** Whether it is complete. */
-    [[nodiscard]] bool query() const {
-        return detail::has_ended(hq_event_query(get()));
-    }
+    [[nodiscard]] bool query() const { return detail::has_ended(hq_event_query(get())); }
 
-    void sync() const {
-        check(hq_event_sync(get(), HQ_FOREVER));
-    }
+    void sync() const { check(hq_event_sync(get(), HQ_FOREVER)); }
 
     /** False on a timeout. */
     template <class Rep, class Period>
@@ -173,21 +158,13 @@ class promise {
     }
 
     /** A code other than 0 fails the recording. Leaves this empty, and then does nothing. */
-    void complete(int code = 0) noexcept {
-        hq_promise_complete(promise_.release(), code);
-    }
+    void complete(int code = 0) noexcept { hq_promise_complete(promise_.release(), code); }
 
-    hq_promise *get() const noexcept {
-        return promise_.get();
-    }
-    explicit operator bool() const noexcept {
-        return promise_ != nullptr;
-    }
+    hq_promise *get() const noexcept { return promise_.get(); }
+    explicit operator bool() const noexcept { return promise_ != nullptr; }
 
   private:
-    static void abandon(hq_promise *dropped) noexcept {
-        hq_promise_complete(dropped, ECANCELED);
-    }
+    static void abandon(hq_promise *dropped) noexcept { hq_promise_complete(dropped, ECANCELED); }
 
     detail::unique<hq_promise, abandon> promise_;
 };

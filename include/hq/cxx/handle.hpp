@@ -17,13 +17,9 @@ namespace hq::detail {
 template <class Object, Object *(*retain)(Object *), void (*release)(Object *)> class handle {
   public:
     handle() noexcept = default;
-    handle(const handle &other) noexcept : object_(retain(other.object_)) {
-    }
-    handle(handle &&other) noexcept : object_(std::exchange(other.object_, nullptr)) {
-    }
-    ~handle() {
-        release(object_);
-    }
+    handle(const handle &other) noexcept : object_(retain(other.object_)) {}
+    handle(handle &&other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+    ~handle() { release(object_); }
 
     handle &operator=(handle other) noexcept {
         std::swap(object_, other.object_);
@@ -31,37 +27,24 @@ template <class Object, Object *(*retain)(Object *), void (*release)(Object *)> 
     }
 
     /** The C handle, borrowed; NULL if this is empty. */
-    Object *get() const noexcept {
-        return object_;
-    }
+    Object *get() const noexcept { return object_; }
 
-    explicit operator bool() const noexcept {
-        return object_ != nullptr;
-    }
-    friend bool operator==(const handle &a, const handle &b) noexcept {
-        return a.get() == b.get();
-    }
-    friend bool operator!=(const handle &a, const handle &b) noexcept {
-        return !(a == b);
-    }
+    explicit operator bool() const noexcept { return object_ != nullptr; }
+    friend bool operator==(const handle &a, const handle &b) noexcept { return a.get() == b.get(); }
+    friend bool operator!=(const handle &a, const handle &b) noexcept { return !(a == b); }
 
   protected:
-    explicit handle(Object *shared) noexcept : object_(retain(shared)) {
-    }
+    explicit handle(Object *shared) noexcept : object_(retain(shared)) {}
 
     /** For the call that fills an empty handle. */
-    Object **out() noexcept {
-        return &object_;
-    }
+    Object **out() noexcept { return &object_; }
 
   private:
     Object *object_ = nullptr;
 };
 
 template <auto end> struct ender {
-    template <class Object> void operator()(Object *object) const noexcept {
-        end(object);
-    }
+    template <class Object> void operator()(Object *object) const noexcept { end(object); }
 };
 
 /** An object of the C API that has one owner. */

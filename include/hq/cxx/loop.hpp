@@ -14,8 +14,7 @@ class loop {
     loop() noexcept = default;
 
     /** Takes over one from the C API, such as an attachment to libuv. */
-    explicit loop(hq_loop *owned) noexcept : loop_(owned) {
-    }
+    explicit loop(hq_loop *owned) noexcept : loop_(owned) {}
 
     /** One that this thread serves, by calling dispatch() whenever fd() is readable. */
     static loop create() {
@@ -30,9 +29,7 @@ class loop {
         return descriptor;
     }
 
-    void dispatch() const {
-        check(hq_loop_dispatch(get()));
-    }
+    void dispatch() const { check(hq_loop_dispatch(get())); }
 
     /** Like event::on_complete(), but on the loop. */
     template <class Callback> void on_complete(const event &awaited, Callback &&callback) const {
@@ -51,12 +48,8 @@ class loop {
         });
     }
 
-    hq_loop *get() const noexcept {
-        return loop_.get();
-    }
-    explicit operator bool() const noexcept {
-        return loop_ != nullptr;
-    }
+    hq_loop *get() const noexcept { return loop_.get(); }
+    explicit operator bool() const noexcept { return loop_ != nullptr; }
 
   private:
     detail::unique<hq_loop, hq_loop_detach> loop_;

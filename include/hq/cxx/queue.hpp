@@ -14,13 +14,10 @@ namespace hq {
 class declaration {
   public:
     declaration(const char *name, std::initializer_list<use> uses = {}) noexcept
-        : declaration(name, uses.begin(), uses.size()) {
-    }
+        : declaration(name, uses.begin(), uses.size()) {}
     declaration(const char *name, const std::vector<use> &uses) noexcept
-        : declaration(name, uses.data(), uses.size()) {
-    }
-    declaration(std::initializer_list<use> uses) noexcept : declaration(nullptr, uses) {
-    }
+        : declaration(name, uses.data(), uses.size()) {}
+    declaration(std::initializer_list<use> uses) noexcept : declaration(nullptr, uses) {}
 
   private:
     friend class queue;
@@ -50,8 +47,7 @@ class queue : public detail::handle<hq_queue, hq_queue_retain, hq_queue_release>
     }
 
     /** Shares one from the C API. */
-    explicit queue(hq_queue *shared) noexcept : handle(shared) {
-    }
+    explicit queue(hq_queue *shared) noexcept : handle(shared) {}
 
     /** A shared queue of the user's own stream. */
     static queue wrap(const hq::device &owner, void *stream, unsigned flags = 0) {
@@ -61,19 +57,11 @@ class queue : public detail::handle<hq_queue, hq_queue_retain, hq_queue_release>
     }
 
     /** This thread's; in a task, the task's. May be empty. */
-    static queue current() noexcept {
-        return queue(hq_queue_current());
-    }
-    void make_current() const noexcept {
-        hq_queue_set_current(get());
-    }
+    static queue current() noexcept { return queue(hq_queue_current()); }
+    void make_current() const noexcept { hq_queue_set_current(get()); }
 
-    hq::device device() const noexcept {
-        return hq::device(hq_queue_device(get()));
-    }
-    void set_name(const std::string &name) const {
-        check(hq_queue_set_name(get(), name.c_str()));
-    }
+    hq::device device() const noexcept { return hq::device(hq_queue_device(get())); }
+    void set_name(const std::string &name) const { check(hq_queue_set_name(get(), name.c_str())); }
 
     /** Makes the queue shared, and gives its stream. */
     void *native() const {
@@ -183,14 +171,10 @@ class queue : public detail::handle<hq_queue, hq_queue_retain, hq_queue_release>
     }
 
     /** Whether all work has ended. Throws its failure. */
-    [[nodiscard]] bool query() const {
-        return detail::has_ended(hq_queue_query(get()));
-    }
+    [[nodiscard]] bool query() const { return detail::has_ended(hq_queue_query(get())); }
 
     /** Waits for all work given so far, and throws its failure. */
-    void sync() const {
-        check(hq_queue_sync(get(), HQ_FOREVER));
-    }
+    void sync() const { check(hq_queue_sync(get(), HQ_FOREVER)); }
 
     /** False on a timeout. */
     template <class Rep, class Period>
@@ -198,15 +182,9 @@ class queue : public detail::handle<hq_queue, hq_queue_retain, hq_queue_release>
         return detail::has_ended(hq_queue_sync(get(), detail::timeout_ns(timeout)));
     }
 
-    void recover() const {
-        check(hq_queue_recover(get()));
-    }
-    void cancel() const {
-        check(hq_queue_cancel(get()));
-    }
-    std::uint64_t pending() const noexcept {
-        return hq_queue_pending(get());
-    }
+    void recover() const { check(hq_queue_recover(get())); }
+    void cancel() const { check(hq_queue_cancel(get())); }
+    std::uint64_t pending() const noexcept { return hq_queue_pending(get()); }
 
   private:
     template <class Piece>
@@ -227,8 +205,7 @@ inline bool cancelled() noexcept {
 /** Syncs a queue at the end of a scope. Declare it after whatever the queue's work refers to. */
 class sync_guard {
   public:
-    explicit sync_guard(queue synced) noexcept : queue_(std::move(synced)) {
-    }
+    explicit sync_guard(queue synced) noexcept : queue_(std::move(synced)) {}
     sync_guard(const sync_guard &) = delete;
     sync_guard &operator=(const sync_guard &) = delete;
 

@@ -19,9 +19,7 @@ class timer {
     }
 
     /** Drains the queue, then starts. */
-    void start() {
-        check(hq_timer_start(get()));
-    }
+    void start() { check(hq_timer_start(get())); }
 
     /** Waits for the queue's work, and gives the time since the start. */
     std::chrono::duration<double, std::milli> stop() {
@@ -30,12 +28,8 @@ class timer {
         return std::chrono::duration<double, std::milli>(milliseconds);
     }
 
-    hq_timer *get() const noexcept {
-        return timer_.get();
-    }
-    explicit operator bool() const noexcept {
-        return timer_ != nullptr;
-    }
+    hq_timer *get() const noexcept { return timer_.get(); }
+    explicit operator bool() const noexcept { return timer_ != nullptr; }
 
   private:
     detail::unique<hq_timer, hq_timer_release> timer_;
