@@ -50,8 +50,8 @@ static void explain(hqi_point point, hqi_cause *cause) {
     const hqi_mark *oldest = mark->stream->oldest;
     cause->since_ns = oldest ? oldest->issued_ns : 0;
     for (size_t i = 0; oldest && i < oldest->waits.count && !cause->awaited.source; i++) {
-        if (!hqi_point_is_complete(oldest->waits.items[i]))
-            cause->awaited = hqi_point_retain(oldest->waits.items[i]);
+        if (!hqi_wait_is_over(oldest->waits.items[i]))
+            cause->awaited = hqi_point_retain(hqi_mark_point(owner(oldest->waits.items[i].source)));
     }
     hqi_lock_give(&mark->stream->lock);
 }

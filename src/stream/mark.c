@@ -47,8 +47,8 @@ static void prune_waits(hqi_stream *stream) {
     bool failed = false;
     for (size_t i = 0; i < waits->count; i++) {
         const hqi_point wait = waits->items[i];
-        const bool complete = hqi_point_is_complete(wait);
-        if (complete && (failed || !hqi_point_failure(wait))) {
+        const bool complete = hqi_wait_is_over(wait);
+        if (complete && (failed || !hqi_wait_failure(wait))) {
             hqi_point_release(wait);
         } else {
             failed |= complete;
@@ -77,7 +77,7 @@ bool hqi_stream_wait(hqi_stream *stream, hqi_mark *mark, bool inherits) {
         prune_waits(stream);
     if (!mark->native || !hqi_points_reserve(&stream->waits, 1) || !make_vendor_wait(stream, mark))
         return false;
-    if (inherits)
-        stream->waits.items[stream->waits.count++] = hqi_point_retain(hqi_mark_point(mark));
+    stream->waits.items[stream->waits.count++] =
+        (hqi_point){hqi_source_retain(&mark->source), inherits ? mark->position.count : 0};
     return true;
 }

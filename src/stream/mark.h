@@ -25,7 +25,7 @@ struct hqi_mark {
     bool polled_hard;
     bool held; /* the pending list has a reference */
     hqi_mark *next;
-    hqi_points waits; /* native waits before it: their failures are its own */
+    hqi_points waits; /* native waits before it, which complete first; see hqi_wait_failure */
     size_t waits_passed;
 };
 
@@ -38,6 +38,16 @@ static inline hqi_mark *hqi_mark_of(hqi_point point) {
     return point.source && point.source->type->kind == HQI_SOURCE_MARK
                ? HQI_OWNER(point.source, hqi_mark, source)
                : NULL;
+}
+
+/* A native wait is kept as its mark's point, but with a count of 0 if it inherits no failure. It is
+ * kept even then, since a stream that has faulted reports its later marks without passing it. */
+static inline bool hqi_wait_is_over(hqi_point wait) {
+    return hqi_point_is_complete(hqi_mark_point(HQI_OWNER(wait.source, hqi_mark, source)));
+}
+
+static inline hqi_failure *hqi_wait_failure(hqi_point wait) {
+    return wait.count > 0 ? hqi_point_failure(wait) : NULL;
 }
 
 /* Where on a queue's timeline the point lies. No source if it is on none. */

@@ -163,10 +163,10 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
 static hqi_mark *pass_waits(hqi_mark *mark) {
     for (; mark->waits_passed < mark->waits.count; mark->waits_passed++) {
         const hqi_point wait = mark->waits.items[mark->waits_passed];
-        if (!hqi_point_is_complete(wait))
+        if (!hqi_wait_is_over(wait))
             return mark_at(wait);
         hqi_happens_before(&mark->issued); /* another thread may pass the next wait */
-        hqi_source_fail(&mark->source, 0, hqi_point_failure(wait));
+        hqi_source_fail(&mark->source, 0, hqi_wait_failure(wait));
     }
     return NULL;
 }
