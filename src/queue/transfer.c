@@ -133,10 +133,14 @@ static const hqi_op_type *choose_type(const hq_queue *queue, hqi_move *move) {
     static const hqi_op_type on_stream = {sizeof(transfer_op), HQI_OP_ISSUE, activity,
                                           step_on_stream, 0};
     static const hqi_op_type by_route = {sizeof(routed_op), HQI_OP_LIGHT, NULL, step_by_route, 0};
+    /* If it is skipped, its step releases the buffers, and any thread may take a light step. */
+    static const hqi_op_type by_route_with_user_code = {sizeof(routed_op), HQI_OP_VENDOR, activity,
+                                                        step_by_route, 0};
     if (is_all_on_host(move))
         return &on_host;
     if (!is_within_reach(queue, move))
-        return &by_route;
+        return move->dst->release || (move->src && move->src->release) ? &by_route_with_user_code
+                                                                       : &by_route;
     return hqi_move_is_async(queue->stream, move) ? &on_stream : &in_vendor;
 }
 

@@ -186,6 +186,26 @@ TEST(completing_a_promise_does_not_run_an_owners_release) {
     EXPECT(released.calls == 1 && !uv_thread_equal(&self, &released.thread));
 }
 
+TEST_EACH(skipping_a_copy_on_another_device_runs_no_owners_release_in_the_caller, 2) {
+    char byte = 0;
+    outcome released = {0};
+    hq_buffer *adopted = NULL;
+    hq_buffer *target = new_buffer(device, 1, HQ_BUFFER_DEVICE);
+    hq_queue *abroad = new_queue(foreign_device(), 0);
+    OK(hq_buffer_adopt(device, &byte, 1, HQ_BUFFER_HOST, note_thread, &released, &adopted));
+    hq_promise *promise = hold_back(abroad);
+    OK(hq_queue_copy(abroad, target, 0, adopted, 0, 1));
+    hq_buffer_release(adopted);
+    if (variant)
+        OK(hq_queue_cancel(abroad));
+    hq_promise_complete(promise, 1);
+    IS(hq_queue_sync(abroad, HQ_FOREVER), variant ? HQ_OK : HQ_ERR_TASK);
+    const uv_thread_t self = uv_thread_self();
+    EXPECT(released.calls == 1 && !uv_thread_equal(&self, &released.thread));
+    hq_queue_release(abroad);
+    hq_buffer_release(target);
+}
+
 TEST(a_refused_adoption_releases_nothing) {
     char byte = 0;
     atomic_int releases = 0;
