@@ -51,6 +51,7 @@ static bool find_home_end(hqi_timeline *home, hqi_point *end) {
 /* The queue's first miss starts its memory of waits, which spares all other queues the cost. */
 static hqi_awaited awaited_by(hq_queue *queue) {
     hqi_lock_take(&queue->timeline.lock);
+    queue->allocates = true;
     if (!queue->awaited)
         queue->awaited = calloc(1, sizeof *queue->awaited);
     const hqi_awaited copy = queue->awaited ? *queue->awaited : (hqi_awaited){0};

@@ -78,8 +78,10 @@ hqi_mark *hqi_queue_append_mark(hq_queue *queue, hqi_native_kind kind, uint64_t 
 }
 
 bool hqi_queue_close(hq_queue *queue) {
-    /* What the user alone has put on their own stream is none of hq's business. */
-    const bool marks = hqi_queue_needs_mark(queue) && (queue->dirty || queue->stream->owned) &&
+    /* What the user alone has put on their own stream is none of hq's business, unless it may use a
+     * temporary, whose last release is still to come. */
+    const bool marks = hqi_queue_needs_mark(queue) &&
+                       (queue->dirty || queue->stream->owned || queue->allocates) &&
                        !atomic_load(&queue->unmarkable);
     if (marks)
         hqi_queue_append_mark(queue, HQI_NATIVE_PLAIN, 0, NULL);

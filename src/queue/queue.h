@@ -40,6 +40,7 @@ struct hq_queue {
     bool dirty;
     bool closed;
     bool last_mark_unused;
+    bool allocates; /* it has been asked for a temporary */
     unsigned spare_count;
     hqi_awaited *awaited;    /* owned; made by its first allocation that misses the cache */
     hqi_mark *spare_marks;   /* owned; made ahead, so that appending one cannot fail */
