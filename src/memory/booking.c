@@ -120,6 +120,9 @@ hq_status hqi_booking_lock(hqi_booking *booking) {
         hq_buffer *buffer = booked->buffer;
         hqi_lock_take(&buffer->lock);
         hqi_happens_after(buffer->leases);
+        /* Already now, as the work may start and release the buffer before it is entered. Relaxed:
+         * the operation publishes it. */
+        atomic_store_explicit(&buffer->has_leases, true, memory_order_relaxed);
         if (!buffer->spare)
             buffer->spare = malloc(sizeof *buffer->spare);
         has_memory = has_memory && buffer->spare &&
@@ -147,8 +150,6 @@ static void add_lease(hqi_booking *booking, hq_buffer *buffer, hqi_role role, hq
     }
     hqi_lease *lease = buffer->spare;
     buffer->spare = NULL;
-    atomic_store_explicit(&buffer->has_leases, true,
-                          memory_order_relaxed); /* the release publishes it */
     *lease = (hqi_lease){.end = hqi_point_retain(end), .span = booking->timeline->given_span};
     hqi_lease_drop(hqi_leases_add(set, lease), &booking->dropped);
 }

@@ -146,8 +146,9 @@ static inline hqi_op *hqi_timeline_slot(const hqi_timeline *timeline) {
 
 static inline void hqi_timeline_append(hqi_timeline *timeline, const hqi_op_type *type,
                                        size_t size) {
+    /* First, so that the operation's own code finds it counted: see below. */
+    __atomic_store_n(&timeline->given, timeline->given + 1, __ATOMIC_RELAXED);
     hqi_ops_publish(&timeline->writer, type, size);
-    __atomic_store_n(&timeline->given, timeline->given + 1, __ATOMIC_RELAXED); /* see below */
 }
 
 /* With no lock: covers all that this thread can know to have been given. The point is borrowed, and
