@@ -54,7 +54,8 @@ static hq_status read_uses(const hq_work *work, hqi_use *uses) {
     return HQ_OK;
 }
 
-static void write_op(hq_queue *queue, const hq_work *work, size_t size, size_t name_size) {
+/* Returns its copy of the name. */
+static const char *write_op(hq_queue *queue, const hq_work *work, size_t size, size_t name_size) {
     hqi_work_op *op = (hqi_work_op *)hqi_timeline_slot(&queue->timeline);
     op->op.size = size;
     if (work->task)
@@ -81,6 +82,7 @@ static void write_op(hq_queue *queue, const hq_work *work, size_t size, size_t n
         hqi_args_copy(hqi_align(room + name_size, HQI_OP_ALIGNMENT), work->arg, work->arg_size);
     if (work->range && !queue->blocking)
         hqi_team_expect_loop(queue);
+    return op->name;
 }
 
 static bool is_plain(const hq_queue *queue, const hqi_use *uses, size_t count) {
@@ -131,7 +133,8 @@ static hq_status give(hq_queue *queue, const hq_work *work, const hqi_use *uses,
     hqi_submission submission;
     HQI_TRY(hqi_submit_begin(queue, &submission, given));
     *accepted = true;
-    write_op(queue, work, size, name_size);
+    /* The cleanup may free the user's name before the commit has ended. */
+    submission.work.user_name = write_op(queue, work, size, name_size);
     return hqi_submit_commit(queue, &submission);
 }
 
