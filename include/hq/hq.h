@@ -1,5 +1,5 @@
 /** @file
- * All of hq except <hq/uv.h> and <hq/backend.h>. Compiles as C99 and as C++. */
+ * All of hq except <hq/loop.h>, <hq/uv.h> and <hq/backend.h>. Compiles as C99 and as C++. */
 #ifndef HQ_HQ_H
 #define HQ_HQ_H
 

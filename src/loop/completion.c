@@ -22,6 +22,7 @@ static void call_back(hqi_loop_request request, bool cancelled) {
 static hqi_loop_request end_watch(hqi_loop_item *item) {
     watch *self = HQI_OWNER(item, watch, item);
     const hqi_loop_request request = self->request;
+    hqi_happens_after(self);
     item->loop->watched--;
     free(self);
     return request;
@@ -47,12 +48,18 @@ static void fire(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     hqi_lock_give(&loop->lock);
 }
 
-static bool start_watch(hq_loop *loop, hqi_loop_request request) {
+static watch *new_watch(hq_loop *loop, hqi_loop_request request) {
     static const hqi_loop_item_type type = {deliver, cancel};
     watch *self = malloc(sizeof *self);
+    if (self)
+        *self = (watch){{.type = &type, .loop = loop}, {.fire = fire}, request};
+    return self;
+}
+
+static bool start_watch(hq_loop *loop, hqi_loop_request request) {
+    watch *self = new_watch(loop, request);
     if (!self)
         return false;
-    *self = (watch){{.type = &type, .loop = loop}, {.fire = fire}, request};
     loop->watched++;
     hqi_lock_take(&loop->lock);
     hqi_list_append(&loop->waiting, &self->item.link);
@@ -122,8 +129,36 @@ static bool make_room(hqi_loop_requests *requests) {
     return true;
 }
 
+/* Under the lock. Whether a request would wake the user's loop with nothing due. A loop that is not
+ * awake has no earlier request that this one could overtake. */
+static bool would_wake_in_vain(const hq_loop *loop, hqi_point point) {
+    return !loop->awake && !loop->host->keep_alive && point.source &&
+           hqi_progress_done(point.source->progress) < point.count;
+}
+
+/* The callback may run, and drop its point, before the watch has returned. Until then this thread
+ * is a visitor, so that a detach does not cancel it. */
+static void watch_and_unlock(hq_loop *loop, watch *self) {
+    const hqi_point point = hqi_point_retain(self->request.point);
+    hqi_happens_before(self);
+    atomic_fetch_add(&loop->visitors, 1);
+    loop->newly_watched++;
+    hqi_list_append(&loop->waiting, &self->item.link);
+    hqi_loop_unlock_with_one_more(loop);
+    hqi_wakeups wakeups = {0};
+    hqi_point_watch(point, &self->waiter, &wakeups);
+    atomic_fetch_sub(&loop->visitors, 1);
+    hqi_wakeups_flush(&wakeups);
+    hqi_point_release(point);
+}
+
 static hq_status add_request(hq_loop *loop, hqi_loop_request request) {
     HQI_TRY(hqi_loop_lock(loop));
+    watch *self = would_wake_in_vain(loop, request.point) ? new_watch(loop, request) : NULL;
+    if (self) {
+        watch_and_unlock(loop, self);
+        return HQ_OK;
+    }
     if (!make_room(&loop->requests)) {
         hqi_lock_give(&loop->lock);
         return HQI_OUT_OF_MEMORY("a callback");

@@ -1,8 +1,27 @@
 #include "loop/loop.h"
 
+#include "base/os.h"
 #include "thread/venues.h"
 
 #include <stdlib.h>
+
+static void send_wake_up(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
+    (void)wakeups;
+    hq_loop *loop = HQI_OWNER(follow_up, hq_loop, send);
+    hqi_lock_take(&loop->lock);
+    loop->sending = false;
+    hqi_lock_give(&loop->lock);
+    loop->host->wake(loop);
+    atomic_fetch_sub(&loop->visitors, 1);
+}
+
+void hqi_loop_init(hq_loop *loop, const hqi_loop_host *host, size_t references) {
+    *loop = (hq_loop){.host = host,
+                      .thread = uv_thread_self(),
+                      .thread_id = hqi_thread_id(),
+                      .refs = references,
+                      .send.run = send_wake_up};
+}
 
 void hqi_loop_release(hq_loop *loop) {
     if (hqi_refs_drop(&loop->refs))
@@ -13,13 +32,11 @@ void hqi_loop_update_reference(hq_loop *loop) {
     loop->pending -= loop->delivered;
     loop->delivered = 0;
     loop->referenced = loop->pending > 0;
-    if (loop->referenced)
-        uv_ref((uv_handle_t *)&loop->async);
-    else
-        uv_unref((uv_handle_t *)&loop->async);
+    if (loop->host->keep_alive)
+        loop->host->keep_alive(loop, loop->referenced);
 }
 
-static bool is_loop_thread(const hq_loop *loop) {
+bool hqi_loop_is_this_thread(const hq_loop *loop) {
     const uv_thread_t self = uv_thread_self();
     return uv_thread_equal(&self, &loop->thread);
 }
@@ -28,13 +45,18 @@ void hqi_loop_wake(hq_loop *loop, hqi_wakeups *wakeups) {
     if (loop->awake || loop->detached)
         return;
     loop->awake = true;
-    if (is_loop_thread(loop)) {
-        uv_idle_start(&loop->idle, loop->serve);
+    if (loop->host->wake_from_within && hqi_loop_is_this_thread(loop)) {
+        loop->host->wake_from_within(loop);
     } else if (!loop->sending) {
         loop->sending = true;
         atomic_fetch_add(&loop->visitors, 1);
         hqi_wakeups_follow(wakeups, &loop->send);
     }
+}
+
+void hqi_loop_recount(hq_loop *loop, hqi_wakeups *wakeups) {
+    if (loop->host->keep_alive)
+        hqi_loop_wake(loop, wakeups);
 }
 
 void hqi_loop_make_ready(hqi_loop_item *item, hqi_wakeups *wakeups) {
@@ -58,9 +80,12 @@ hq_status hqi_loop_lock(hq_loop *loop) {
 void hqi_loop_unlock_with_one_more(hq_loop *loop) {
     hqi_wakeups wakeups = {0};
     loop->pending++;
-    if (!loop->referenced && is_loop_thread(loop))
+    if (!loop->referenced && hqi_loop_is_this_thread(loop))
         hqi_loop_update_reference(loop);
-    hqi_loop_wake(loop, &wakeups);
+    if (loop->requests.count > 0)
+        hqi_loop_wake(loop, &wakeups);
+    else
+        hqi_loop_recount(loop, &wakeups);
     hqi_lock_give(&loop->lock);
     if (wakeups.follow_ups)
         hqi_wakeups_run(&wakeups);

@@ -78,7 +78,7 @@ static void withdraw(hq_loop *loop, loop_task *self) {
     hqi_lock_take(&loop->lock);
     hqi_list_remove(&loop->waiting, &self->item.link);
     loop->pending--;
-    hqi_loop_wake(loop, &wakeups);
+    hqi_loop_recount(loop, &wakeups);
     hqi_lock_give(&loop->lock);
     hqi_wakeups_run(&wakeups);
 }
