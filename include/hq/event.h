@@ -56,6 +56,21 @@ HQ_API hq_status hq_event_promise(hq_event *event, hq_promise **out);
  * code. NULL does nothing. */
 HQ_API void hq_promise_complete(hq_promise *promise, int code);
 
+/** Gives a close-on-exec descriptor for the current recording, of any back end, which becomes
+ * readable once that is complete or this process has died. The caller owns it, and may poll it,
+ * close it or pass it to other processes, but must not read from it. A failure counts as returned.
+ * Since 1.1.
+ * @return HQ_ERR_NO_MEMORY also if descriptors have run out. After any error `*fd` is -1. */
+HQ_API hq_status hq_event_export(hq_event *event, int *fd);
+
+/** Gives the event a recording that completes with the status, code and message of the one that
+ * `fd` was exported for, or with HQ_ERR_CANCELLED if the exporter dies first. Does not bind the
+ * event or take `fd` over; any number of processes may import it, at any time. hq_shutdown() waits
+ * for a pending import while an event or a wait still refers to it. Since 1.1.
+ * @return HQ_ERR_INVALID if `fd` is not an export; HQ_ERR_NO_MEMORY also if descriptors have run
+ * out. After any error the event is as it was. */
+HQ_API hq_status hq_event_import(hq_event *event, int fd);
+
 /** Drops the recording. The event stays bound. */
 HQ_API hq_status hq_event_reset(hq_event *event);
 

@@ -1,6 +1,7 @@
 /* Every way of giving an event a recording. */
 #include "event/event.h"
 
+#include "event/import.h"
 #include "order/join.h"
 #include "order/promise.h"
 #include "order/stamp.h"
@@ -165,6 +166,14 @@ hq_status hq_event_promise(hq_event *event, hq_promise **out) {
     hqi_point point = {0};
     *out = hqi_promise_create(&point);
     return *out ? replace(event, point, NULL) : HQI_OUT_OF_MEMORY("a promise");
+}
+
+hq_status hq_event_import(hq_event *event, int fd) {
+    HQI_REQUIRE(event);
+    HQI_TRY(hqi_check_process());
+    hqi_point point = {0};
+    HQI_TRY(hqi_import_create(fd, &point));
+    return replace(event, point, NULL);
 }
 
 hq_status hq_event_reset(hq_event *event) {

@@ -45,8 +45,8 @@ typedef struct hqi_loop_host {
     void (*wake)(hq_loop *loop);
     /* Optional. A cheaper way for the loop's own thread, under the lock. */
     void (*wake_from_within)(hq_loop *loop);
-    /* For a host that runs only while something is pending; on its thread, under the lock. Any other
-     * host shows its wake-ups to the user, and so is woken only for what is due. */
+    /* For a host that runs only while something is pending; on its thread, under the lock. Any
+     * other host shows its wake-ups to the user, and so is woken only for what is due. */
     void (*keep_alive)(hq_loop *loop, bool alive);
     /* Ends a detach, and sees to it that the host's references are dropped. */
     void (*close)(hq_loop *loop);
@@ -72,10 +72,10 @@ struct hq_loop {
     hqi_lock lock; /* guards the rest */
     size_t pending;
     size_t newly_watched; /* by those who registered them, and not yet added to `watched` */
-    bool detached;   /* not next to the lock: GCC reads neighbouring flags as one word */
-    bool referenced; /* the host is kept alive */
-    bool awake;      /* the loop will look at `ready` and `requests` without another send */
-    bool sending;    /* `send` is in somebody's wakeups */
+    bool detached;        /* not next to the lock: GCC reads neighbouring flags as one word */
+    bool referenced;      /* the host is kept alive */
+    bool awake;           /* the loop will look at `ready` and `requests` without another send */
+    bool sending;         /* `send` is in somebody's wakeups */
     hqi_list waiting;
     hqi_list ready;
     hqi_loop_requests requests;

@@ -39,6 +39,7 @@ typedef enum hqi_source_kind {
     HQI_SOURCE_SPAN,
     HQI_SOURCE_STAMP,
     HQI_SOURCE_PROMISE,
+    HQI_SOURCE_IMPORT,
     HQI_SOURCE_JOIN,
     HQI_SOURCE_MARK
 } hqi_source_kind;

@@ -4,6 +4,7 @@
 #include "dev/opening.h"
 #include "dev/registry.h"
 #include "event/callback.h"
+#include "event/import.h"
 #include "memory/cache.h"
 #include "order/frame.h"
 #include "queue/fanout.h"
@@ -25,7 +26,7 @@ const char *hq_version(void) {
 }
 
 static bool has_work(void) {
-    bool busy = hqi_callbacks_pending();
+    bool busy = hqi_callbacks_pending() || hqi_imports_pending();
     for (size_t i = 0; !busy && hqi_known_device(i); i++)
         busy = hqi_device_is_busy(hqi_known_device(i));
     return busy;

@@ -239,6 +239,8 @@ CALL(hq_status, hq_buffer_adopt, hq_device *, void *, size_t, unsigned, void (*)
 CALL(hq_status, hq_buffer_sync, hq_buffer *, unsigned, uint64_t);
 CALL(hq_status, hq_device_memory, hq_device *, size_t *, size_t *);
 CALL(hq_status, hq_device_trim, hq_device *);
+CALL(hq_status, hq_event_export, hq_event *, int *);
+CALL(hq_status, hq_event_import, hq_event *, int);
 CALL(hq_status, hq_loop_create, hq_loop **);
 CALL(hq_status, hq_loop_dispatch, hq_loop *);
 CALL(int, hq_loop_fd, const hq_loop *);
