@@ -1,11 +1,12 @@
+/* What holds on both kinds of loop. Usage: DEVICE [descriptor] */
+#include "host.h"
 #include "support.h"
-
-#include <hq/uv.h>
 
 #include <sched.h>
 
 static const char *device_name;
 static uv_loop_t uv;
+static host subject;
 static hq_loop *loop;
 static hq_queue *queue;
 static hq_event *event;
@@ -14,7 +15,8 @@ static uv_thread_t loop_thread;
 static void set_up(void) {
     setenv("UV_THREADPOOL_SIZE", "1", 1);
     EXPECT(uv_loop_init(&uv) == 0);
-    OK(hq_loop_attach(&uv, &loop));
+    host_open(&subject, &uv);
+    loop = subject.loop;
     queue = new_queue(open_device(device_name), 0);
     OK(hq_queue_set_name(queue, "subject"));
     event = new_event(HQ_EVENT_BLOCKING_SYNC);
@@ -22,13 +24,17 @@ static void set_up(void) {
 }
 
 static void detach(void) {
-    hq_loop *attached = loop;
+    host_detach(&subject);
     loop = NULL;
-    hq_loop_detach(attached);
 }
 
 static void run_loop(void) {
-    EXPECT(uv_run(&uv, UV_RUN_DEFAULT) == 0);
+    host_run(&subject, hq_queue_device(queue));
+}
+
+/* Only an attachment keeps libuv alive. */
+static void run_once_and_expect_more(uv_run_mode mode) {
+    EXPECT((uv_run(&uv, mode) != 0) == !on_descriptor);
 }
 
 static void tear_down(void) {
@@ -63,7 +69,8 @@ TEST(only_pending_callbacks_keep_the_loop_alive) {
     outcome seen = {0};
     hq_promise *promise = hold_back(queue);
     notify(note_outcome, &seen);
-    EXPECT(uv_run(&uv, UV_RUN_NOWAIT) != 0 && seen.calls == 0);
+    run_once_and_expect_more(UV_RUN_NOWAIT);
+    EXPECT(seen.calls == 0);
     hq_promise_complete(promise, 0);
     run_loop();
     EXPECT(seen.calls == 1 && seen.status == HQ_OK && is_loop_thread(seen.thread));
@@ -176,6 +183,13 @@ TEST_EACH(the_loop_thread_cannot_wait_for_its_own_task, 2) {
     hq_queue_release(held);
 }
 
+static void expect_refusal(void *detached, hq_status status) {
+    IS(status, HQ_ERR_CANCELLED);
+    FAILS(hq_loop_on_complete(detached, event, note_outcome, NULL), HQ_ERR_CANCELLED, "detached");
+    IS(hq_loop_submit(detached, queue, &(hq_task){must_not_run}), HQ_ERR_CANCELLED);
+    hq_loop_detach(detached);
+}
+
 TEST(detach_cancels_all_that_is_pending_once) {
     hq_queue *held = new_queue(hq_queue_device(queue), 0);
     hq_promise *promise = hold_back(held);
@@ -187,10 +201,11 @@ TEST(detach_cancels_all_that_is_pending_once) {
     OK(hq_loop_submit(loop, queue, &task));
     OK(hq_loop_submit(loop, held, &task));
     notify(note_outcome, &waiting);
+    notify(expect_refusal, loop);
     hq_loop *detached = loop;
     detach();
-    FAILS(hq_loop_on_complete(detached, event, note_outcome, &ready), HQ_ERR_CANCELLED, "detached");
-    IS(hq_loop_submit(detached, queue, &task), HQ_ERR_CANCELLED);
+    if (!on_descriptor) /* which has been freed */
+        expect_refusal(detached, HQ_ERR_CANCELLED);
     run_loop();
     EXPECT(ready.calls == 1 && ready.status == HQ_ERR_CANCELLED && cleanups == 2);
     FAILS(hq_queue_sync(queue, HQ_FOREVER), HQ_ERR_CANCELLED, "queue \"subject\"");
@@ -224,7 +239,9 @@ TEST_EACH(detach_works_inside_a_callback_or_task, 2) {
 }
 
 typedef struct {
+    host host;
     hq_loop *loop;
+    uv_thread_t threads[2];
     atomic_int accepted;
     atomic_int ended;
 } race;
@@ -255,21 +272,41 @@ static void register_until_refused(void *arg) {
     hq_queue_release(own);
 }
 
+static void run_without_waiting(const host *self) {
+    if (on_descriptor)
+        OK(hq_loop_dispatch(self->loop));
+    else
+        uv_run(self->uv, UV_RUN_NOWAIT);
+}
+
+static void end_race(void *arg, hq_status status) {
+    race *self = arg;
+    OK(status);
+    host_detach(&self->host);
+    for (size_t i = 0; i < COUNT(self->threads); i++)
+        uv_thread_join(&self->threads[i]);
+}
+
 TEST(detach_races_with_completions_and_registrations) {
     for (int round = 0; round < 100; round++) {
         race all = {0};
         outcome keeps_loop_running = {0};
         hq_promise *promise = promise_on(event);
-        OK(hq_loop_attach(&uv, &all.loop));
+        host_open(&all.host, &uv);
+        all.loop = all.host.loop;
         OK(hq_loop_on_complete(all.loop, event, note_outcome, &keeps_loop_running));
-        uv_thread_t threads[2];
-        for (size_t i = 0; i < COUNT(threads); i++)
-            uv_thread_create(&threads[i], register_until_refused, &all);
+        for (size_t i = 0; i < COUNT(all.threads); i++)
+            uv_thread_create(&all.threads[i], register_until_refused, &all);
         while (all.ended < round)
-            uv_run(&uv, UV_RUN_NOWAIT);
-        hq_loop_detach(all.loop);
-        for (size_t i = 0; i < COUNT(threads); i++)
-            uv_thread_join(&threads[i]);
+            run_without_waiting(&all.host);
+        if (on_descriptor) { /* only a dispatch keeps it there for the threads to be refused by */
+            OK(hq_event_reset(event));
+            OK(hq_loop_on_complete(all.loop, event, end_race, &all));
+            while (all.host.loop)
+                run_without_waiting(&all.host);
+        } else {
+            end_race(&all, HQ_OK);
+        }
         run_loop();
         hq_promise_complete(promise, 0);
         EXPECT(all.ended == all.accepted && keeps_loop_running.calls == 1);
@@ -291,7 +328,7 @@ TEST(another_threads_registration_keeps_the_loop_alive) {
     hq_promise *promise = promise_on(event);
     uv_async_init(&uv, &last_handle, register_and_let_go);
     uv_async_send(&last_handle);
-    EXPECT(uv_run(&uv, UV_RUN_ONCE) != 0);
+    run_once_and_expect_more(UV_RUN_ONCE);
     hq_promise_complete(promise, 0);
     run_loop();
     EXPECT(seen.calls == 1 && is_loop_thread(seen.thread));
@@ -299,22 +336,22 @@ TEST(another_threads_registration_keeps_the_loop_alive) {
 
 static void run_own_loop(void *all_attached) {
     uv_loop_t own;
-    hq_loop *attached = NULL;
+    host self;
     outcome seen[50] = {0};
     uv_loop_init(&own);
-    OK(hq_loop_attach(&own, &attached));
+    host_open(&self, &own);
     uv_barrier_wait(all_attached);
     for (size_t i = 0; i < COUNT(seen); i++) {
-        OK(hq_loop_submit(attached, queue, &(hq_task){do_nothing}));
+        OK(hq_loop_submit(self.loop, queue, &(hq_task){do_nothing}));
         OK(hq_event_record(event, queue));
-        OK(hq_loop_on_complete(attached, event, note_outcome, &seen[i]));
+        OK(hq_loop_on_complete(self.loop, event, note_outcome, &seen[i]));
     }
-    uv_run(&own, UV_RUN_DEFAULT);
-    const uv_thread_t self = uv_thread_self();
+    host_run(&self, hq_queue_device(queue));
+    const uv_thread_t thread = uv_thread_self();
     for (size_t i = 0; i < COUNT(seen); i++)
         EXPECT(seen[i].calls == 1 && seen[i].status == HQ_OK &&
-               uv_thread_equal(&seen[i].thread, &self));
-    hq_loop_detach(attached);
+               uv_thread_equal(&seen[i].thread, &thread));
+    host_detach(&self);
     uv_run(&own, UV_RUN_DEFAULT);
     EXPECT(uv_loop_close(&own) == 0);
 }
@@ -430,5 +467,6 @@ TEST(bad_input_registers_nothing) {
 
 int main(int argc, char **argv) {
     device_name = argc > 1 ? argv[1] : "cpu";
+    on_descriptor = argc > 2 && strcmp(argv[2], "descriptor") == 0;
     return test_main("loop", set_up, tear_down);
 }

@@ -5,6 +5,7 @@
 #include <hq/uv.h>
 
 #include <sched.h>
+#include <unistd.h>
 
 enum { ITEMS = 2, ROUNDS = 200 };
 
@@ -189,6 +190,48 @@ TEST(a_loop_callback_follows_its_recording_and_its_call) {
     OK(hq_event_record(event, first));
     OK(hq_queue_submit(second, bump_and_call_back, loop));
     EXPECT(uv_run(&uv, UV_RUN_DEFAULT) == 0 && uv_loop_close(&uv) == 0);
+}
+
+static atomic_bool registered, called_back;
+
+static void bump_and_tell(void *unused, hq_status status) {
+    OK(status);
+    bump_all(unused);
+    raise_flag(&called_back);
+}
+
+static int bump_and_register(void *loop) {
+    bump(&values[1]);
+    OK(hq_loop_on_complete(loop, event, bump_and_tell, NULL));
+    return raise_flag(&registered);
+}
+
+TEST(a_dispatched_callback_follows_its_recording_and_its_call) {
+    hq_loop *loop = NULL;
+    OK(hq_loop_create(&loop));
+    hq_promise *promise = hold_back(first);
+    OK(hq_queue_submit(first, bump, &values[0]));
+    OK(hq_event_record(event, first));
+    OK(hq_queue_submit(second, bump_and_register, loop));
+    await_flag(&registered);
+    hq_promise_complete(promise, 0);
+    while (!called_back) {
+        await_readable(hq_loop_fd(loop));
+        OK(hq_loop_dispatch(loop));
+    }
+    hq_loop_detach(loop);
+}
+
+TEST(an_import_follows_the_exported_recording) {
+    for (int round = 0; round < ROUNDS; round++) {
+        int fd = -1;
+        bump_and_record(first);
+        OK(hq_event_export(event, &fd));
+        OK(hq_event_import(event, fd));
+        close(fd);
+        OK(hq_event_sync(event, HQ_FOREVER));
+        bump_all(NULL);
+    }
 }
 
 /* Each piece stays until the other is there, so they are on two threads. */

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -194,12 +195,33 @@ void run_threads(size_t count, uv_thread_cb run, void *arg) {
         uv_thread_join(&threads[i]);
 }
 
-int threads_in_process(void) {
+static int entries_in(const char *folder) {
     uv_fs_t listing;
-    const int count = uv_fs_scandir(NULL, &listing, "/proc/self/task", 0, NULL);
+    const int count = uv_fs_scandir(NULL, &listing, folder, 0, NULL);
     uv_fs_req_cleanup(&listing);
     EXPECT(count > 0);
     return count;
+}
+
+int threads_in_process(void) {
+    return entries_in("/proc/self/task");
+}
+
+int descriptors_in_process(void) {
+    return entries_in("/proc/self/fd");
+}
+
+static bool becomes_readable(int fd, int timeout_ms) {
+    struct pollfd watched = {.fd = fd, .events = POLLIN};
+    return poll(&watched, 1, timeout_ms) == 1 && (watched.revents & POLLIN);
+}
+
+bool is_readable(int fd) {
+    return becomes_readable(fd, 0);
+}
+
+void await_readable(int fd) {
+    EXPECT(becomes_readable(fd, -1));
 }
 
 static _Unwind_Reason_Code strike_off_frame(struct _Unwind_Context *frame, void *arg) {

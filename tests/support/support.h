@@ -112,6 +112,10 @@ void note_outcome(void *arg, hq_status status);
 void run_threads(size_t count, uv_thread_cb run, void *arg);
 
 int threads_in_process(void);
+int descriptors_in_process(void);
+
+bool is_readable(int fd);
+void await_readable(int fd);
 
 /* Whether an exception thrown here would unwind as far as the frame with this return address. */
 bool unwinds_to(const void *return_address);
