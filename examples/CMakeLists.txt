@@ -19,6 +19,7 @@ endfunction()
 
 add_example(first first.c)
 add_example(barrier barrier.c)
+add_example(frames frames.c)
 add_example(cholesky cholesky.c)
 target_link_libraries(cholesky PRIVATE m)
 add_example(file_pipeline file_pipeline.c)

@@ -7,6 +7,7 @@ hq_test(cpu.server COMMAND Python3::Interpreter ${scripts}/test_server.py $<TARG
   LABELS cpu ENV HQ_DEVICE=cpu)
 hq_test(cpu.demo COMMAND file_pipeline LABELS cpu ENV HQ_DEVICE=cpu)
 hq_test(cpu.barrier COMMAND barrier LABELS cpu ENV HQ_DEVICE=cpu)
+hq_test(cpu.frames COMMAND frames LABELS cpu)
 hq_test(cpu.halo COMMAND halo cpu:0 cpu:1 cpu:2 LABELS cpu)
 hq_test(cpu.halo_grid COMMAND halo cpu:0 cpu:1 cpu:2 cpu:3 cpu:4 cpu:5 cpu:6 cpu:7 cpu:8 LABELS cpu)
 hq_test(cpu.bench COMMAND hq-bench --quick LABELS cpu real)
@@ -59,5 +60,5 @@ endforeach()
 
 # Every example has to be clean under the checker.
 get_property(tests DIRECTORY PROPERTY TESTS)
-list(FILTER tests INCLUDE REGEX "\\.(examples|server|demo|barrier|halo[a-z_]*)$")
+list(FILTER tests INCLUDE REGEX "\\.(examples|server|demo|barrier|frames|halo[a-z_]*)$")
 set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT HQ_CHECK=abort)
