@@ -50,8 +50,15 @@ static bool pass(bool sending, uint8_t *slot, int *fd) {
     return size == 1;
 }
 
+typedef struct {
+    frame *picture;
+    uint32_t number;
+} order;
+
 static int draw(void *arg) {
-    frame *picture = arg;
+    const order *wanted = arg;
+    frame *picture = wanted->picture;
+    picture->number = wanted->number;
     for (uint32_t i = 0; i < PIXELS; i++)
         picture->pixels[i] = picture->number ^ i;
     return 0;
@@ -65,9 +72,10 @@ static void produce(hq_event *drawn) {
     for (uint32_t number = 0; number < FRAMES; number++) {
         slot = (uint8_t)number;
         check(number < SLOTS || read(channel, &slot, 1) == 1, "get a slot back");
-        slots[slot].number = number;
+        order wanted = {&slots[slot], number};
         int fd = -1;
-        must(hq_queue_submit(queue, draw, &slots[slot]));
+        must(hq_queue_submit_task(
+            queue, &(hq_task){.run = draw, .arg = &wanted, .arg_size = sizeof wanted}));
         must(hq_event_record(drawn, queue));
         must(hq_event_export(drawn, &fd));
         check(pass(true, &slot, &fd), "announce a frame");

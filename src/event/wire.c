@@ -29,6 +29,9 @@ typedef struct {
 
 enum { HEADER_SIZE = offsetof(packet, message) };
 
+/* For the thread sanitizer, if a process imports its own export. */
+static const char packets_key;
+
 /* Names are shared with other processes, which may have the same ID in another namespace. */
 static bool give_name(int reader) {
     for (int tries = 0; tries < NAMING_TRIES; tries++) {
@@ -71,6 +74,7 @@ void hqi_wire_send(int writer, const hqi_failure *failure) {
         memcpy(sent.message, failure->message, length);
     }
     hqi_expect_no_lock("a write to an export");
+    hqi_happens_before(&packets_key);
     send(writer, &sent, HEADER_SIZE + length, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -171,6 +175,7 @@ bool hqi_wire_peek(int reader, int exporter, hqi_failure **failure) {
         size = peek(reader, &got);
     if (size < 0 && errno == EAGAIN)
         return false;
+    hqi_happens_after(&packets_key);
     if (size < 0)
         *failure = hqi_failure_create(HQ_ERR_INVALID, 0, "cannot read the export of process %d: %s",
                                       exporter, strerror(errno));

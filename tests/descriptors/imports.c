@@ -38,6 +38,18 @@ TEST_EACH(status_code_and_message_travel_to_early_and_late_imports, 2) {
     hq_queue_release(queue);
 }
 
+TEST(an_exported_failure_counts_as_returned) {
+    hq_device *cpu = open_device("cpu");
+    hq_queue *queue = new_queue(cpu, 0);
+    OK(hq_queue_submit(queue, fail_with_42, NULL));
+    OK(hq_event_record(event, queue));
+    const int fd = export_of(event);
+    await_readable(fd);
+    close(fd);
+    hq_queue_release(queue);
+    OK(hq_device_sync(cpu, HQ_FOREVER));
+}
+
 TEST(an_event_with_no_recording_is_exported_as_complete) {
     const int fd = export_of(event);
     OK(hq_event_import(event, fd));

@@ -1,6 +1,8 @@
 /* Exports and imports between processes, which end at awkward moments. */
 #include "descriptors.h"
+#include "sanitizer.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -111,6 +113,34 @@ TEST(exit_does_not_wait_for_imports_or_exports) {
     IS(hq_event_query(event), HQ_ERR_CANCELLED);
     hq_promise_complete(promise, 0);
     close(fd);
+    close(inherited);
+}
+
+static void answer(void *channel, hq_status status) {
+    OK(status);
+    EXPECT(write(*(int *)channel, "!", 1) == 1);
+}
+
+static void import_and_end_main(int channel) {
+    static int kept;
+    kept = channel;
+    OK(hq_event_import(event, inherited));
+    OK(hq_event_on_complete(event, answer, &kept));
+    EXPECT(write(channel, "?", 1) == 1);
+    pthread_exit(NULL);
+}
+
+TEST(after_pthread_exit_a_process_lasts_as_long_as_its_imports) {
+    if (HAS_THREAD_SANITIZER) /* whose own thread never ends */
+        return;
+    hq_promise *promise = promise_on(event);
+    inherited = export_of(event);
+    const child importer = child_start(import_and_end_main);
+    char said = 0;
+    EXPECT(read(importer.channel, &said, 1) == 1 && said == '?');
+    hq_promise_complete(promise, 0);
+    EXPECT(read(importer.channel, &said, 1) == 1 && said == '!');
+    child_join(importer);
     close(inherited);
 }
 
