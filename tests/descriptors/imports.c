@@ -113,6 +113,21 @@ TEST(shutdown_waits_for_an_import_only_while_it_is_wanted) {
     close(fd);
 }
 
+TEST(cancel_frees_a_queue_from_an_import_and_drops_that) {
+    hq_queue *queue = new_queue(open_device(device_name), 0);
+    hq_promise *promise = promise_on(event);
+    const int fd = export_of(event);
+    OK(hq_event_import(event, fd));
+    OK(hq_queue_wait_event(queue, event));
+    OK(hq_event_reset(event));
+    OK(hq_queue_submit(queue, must_not_run, NULL));
+    OK(hq_queue_cancel(queue));
+    OK(hq_shutdown(HQ_FOREVER));
+    hq_promise_complete(promise, 0);
+    close(fd);
+    hq_queue_release(queue);
+}
+
 static void import_and_let_go(void *unused) {
     (void)unused;
     hq_event *own = new_event(0);

@@ -121,9 +121,16 @@ static void answer(void *channel, hq_status status) {
     EXPECT(write(*(int *)channel, "!", 1) == 1);
 }
 
+/* The leak checker would report Check's own memory, which only the main thread's stack refers to.
+ */
+static void leave_unchecked(void) {
+    _exit(EXIT_SUCCESS);
+}
+
 static void import_and_end_main(int channel) {
     static int kept;
     kept = channel;
+    atexit(leave_unchecked);
     OK(hq_event_import(event, inherited));
     OK(hq_event_on_complete(event, answer, &kept));
     EXPECT(write(channel, "?", 1) == 1);
