@@ -22,7 +22,9 @@ enum {
     HQ_BACKEND_FAULTS_ONCE = 16,      /**< Asking again about a faulted stream reads as success. */
     HQ_BACKEND_SYNC_SPINS = 32, /**< `event_sync` may not sleep here, so hq polls `event_query`. */
     /** A stream's events must not be asked about while `stream_check` refuses it. Since 1.1. */
-    HQ_BACKEND_BLIND_IN_CAPTURE = 64
+    HQ_BACKEND_BLIND_IN_CAPTURE = 64,
+    /** The context is the application's; see `context_adopt`. Since 1.1. */
+    HQ_BACKEND_ADOPTED = 128
 };
 
 /** Where a call takes place. `open` fills in the device's; each stream starts with a copy. */
@@ -156,6 +158,20 @@ typedef struct hq_backend {
      * message, hq goes through the host. */
     hq_status (*copy_to_peer)(const hq_backend_site *site, const hq_backend_site *peer,
                               hq_backend_place dst, hq_backend_place src, size_t size);
+    /** Optional, with `event_create` and `stream_wait`. For a stream that `stream_check` refuses:
+     * stores the number of the graph capture that it is in, which is unique in the process. Gives
+     * HQ_NOT_READY if it is in none. hq then records, waits, copies and fills in that capture. */
+    hq_status (*stream_capture)(const hq_backend_site *site, uint64_t *capture);
+    /** Optional. Like `open`, for hq_device_wrap(): vets the application's `site->context` and
+     * `native_device`, sets `site->index` for `describe`, and adds to the traits. These start as
+     * HQ_BACKEND_ADOPTED, by which `close` knows the site. If the context is the one that `open`
+     * gives for device `site->index`, it clears that bit and opens nothing. */
+    hq_status (*context_adopt)(hq_backend_site *site, void *native_device);
+    /** Optional. Vets `size` bytes of the application's device memory before hq wraps them. */
+    hq_status (*memory_adopt)(const hq_backend_site *site, void *native, size_t size);
+    /** Optional. Whether an error code may mean a ruined context. hq takes it for ruined once a
+     * new stream gives such a code too. Not bracketed by `enter`. */
+    bool (*fault_lasts)(int code);
 } hq_backend;
 
 /** Copies the table and its name, and adds its devices to the end of the list.

@@ -34,6 +34,11 @@ HQ_API const char *hq_device_backend(const hq_device *device);
 /** The vendor's product name; "" for NULL. */
 HQ_API const char *hq_device_model(const hq_device *device);
 
+/** HQ_OK, or the fault that has ruined the device's context, with the vendor's code. From then on
+ * hq_queue_recover(), hq_queue_query(), hq_queue_sync() and hq_device_sync() never succeed on the
+ * device. Asks the driver, and waits for no work. Since 1.1. */
+HQ_API hq_status hq_device_status(hq_device *device);
+
 /** Makes every queue that the device has now wait for the event's current recording: all of them,
  * or on error none. */
 HQ_API hq_status hq_device_wait_event(hq_device *device, hq_event *event);

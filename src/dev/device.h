@@ -21,7 +21,8 @@ typedef struct hqi_backend {
     uv_mutex_t mutex;      /* guards the rest, and opening and closing its devices */
     bool tried;
     bool loaded;
-    unsigned device_count;
+    unsigned short wrapped_count;
+    unsigned device_count; /* of the listed ones */
     hq_device *devices;
 } hqi_backend;
 
@@ -62,6 +63,15 @@ struct hq_device {
     bool is_cpu;
     char name[32];
     char model[128];
+
+    /* What hq_device_wrap was given; NULL in a listed device. */
+    void *wrapped_context;
+    void *wrapped_device;
+
+    /* See health.h. */
+    atomic_bool ruined;
+    hqi_lock ruin_lock;
+    hqi_saved_error ruin; /* under ruin_lock */
 
     bool open;            /* under the back end's mutex */
     atomic_size_t users;  /* streams and buffers; rises only under that mutex */

@@ -28,7 +28,7 @@ hq_status hqi_library_load(const hqi_library *library);
 /* For a `stream_check`. */
 static inline hq_status hqi_refuse_capturing_stream(void) {
     return HQI_ERROR(HQ_ERR_STATE, "the stream is being captured into a graph, where nothing runs; "
-                                   "end the capture before using it with hq");
+                                   "end the capture before this call");
 }
 
 /* A back end lists its calls once, as X(member, function, need), and expands the list twice: into

@@ -1,5 +1,7 @@
 #include "dev/peers.h"
 
+#include "dev/registry.h"
+
 /* 0 beyond the first 64 devices, about which the runtime is asked each time. */
 static uint64_t bit_of(const hq_device *device) {
     const size_t index = (size_t)(device - device->backend->devices);
@@ -23,9 +25,10 @@ bool hqi_peers_connect(hq_device *device, const hq_device *peer) {
 }
 
 void hqi_peers_forget(hq_device *device) {
-    const hqi_backend *backend = device->backend;
-    for (unsigned i = 0; i < backend->device_count; i++) {
-        hq_device *other = &backend->devices[i];
+    for (size_t i = 0; hqi_known_device(i); i++) {
+        hq_device *other = hqi_known_device(i);
+        if (other->backend != device->backend)
+            continue;
         const uint64_t kept = other == device ? 0 : ~bit_of(device);
         atomic_fetch_and(&other->peers_enabled, kept);
         atomic_fetch_and(&other->peers_refused, kept);

@@ -31,6 +31,13 @@ static void add_backend(const char *name, const hq_backend *table) {
     atomic_fetch_add(&backend_count, 1);
 }
 
+static void start_device(hq_device *device, hqi_backend *backend) {
+    device->backend = backend;
+    uv_mutex_init(&device->vetting);
+    device->is_cpu = backend == backends;
+    snprintf(device->model, sizeof device->model, "%s", backend->name);
+}
+
 static void add_devices(hqi_backend *backend, unsigned count) {
     hqi_lock_take(&growing);
     const size_t first = atomic_load(&device_count);
@@ -38,14 +45,27 @@ static void add_devices(hqi_backend *backend, unsigned count) {
     backend->device_count = (unsigned)hqi_min(count, MAX_DEVICES - first);
     for (unsigned i = 0; i < backend->device_count; i++) {
         hq_device *device = &backend->devices[i];
-        device->backend = backend;
-        uv_mutex_init(&device->vetting);
-        device->is_cpu = backend == backends;
+        start_device(device, backend);
         snprintf(device->name, sizeof device->name, "%s:%u", backend->name, i);
-        snprintf(device->model, sizeof device->model, "%s", backend->name);
     }
     atomic_store(&device_count, first + backend->device_count);
     hqi_lock_give(&growing);
+}
+
+hq_device *hqi_backend_add_wrapped(hqi_backend *backend, void *context, void *native_device) {
+    hqi_lock_take(&growing);
+    const size_t count = atomic_load(&device_count);
+    hq_device *device = count < MAX_DEVICES ? &devices[count] : NULL;
+    if (device) {
+        start_device(device, backend);
+        snprintf(device->name, sizeof device->name, "%s:wrapped%hu", backend->name,
+                 backend->wrapped_count++);
+        device->wrapped_context = context;
+        device->wrapped_device = native_device;
+        atomic_store(&device_count, count + 1);
+    }
+    hqi_lock_give(&growing);
+    return device;
 }
 
 #define ADD_BUILT(name) add_backend(#name, &hqi_##name##_backend);
@@ -118,8 +138,8 @@ void hqi_backends_unload(void) {
             continue;
         uv_mutex_lock(&backend->mutex);
         bool unload = backend->loaded && backend->table.unload;
-        for (unsigned d = 0; d < backend->device_count; d++)
-            unload &= !backend->devices[d].open;
+        for (size_t d = 0; d < atomic_load(&device_count); d++)
+            unload &= devices[d].backend != backend || !devices[d].open;
         if (unload) {
             backend->table.unload();
             backend->loaded = false;
@@ -142,6 +162,8 @@ static const char *missing_entry(const hq_backend *table) {
         {table->event_destroy, "event_destroy"},
         {table->event_record, "event_record"},
         {table->event_query || table->event_sync, "event_query or event_sync"},
+        {table->event_create || !table->stream_capture, "event_create"},
+        {table->stream_wait || !table->stream_capture, "stream_wait"},
         {table->memory_alloc, "memory_alloc"},
         {table->memory_free, "memory_free"},
         {table->copy || table->copy_async, "copy or copy_async"},

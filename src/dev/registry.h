@@ -9,6 +9,9 @@ hqi_backend *hqi_backend_at(size_t index);
 /* Under its mutex. Loads the runtime unless that is done, and tries again after a failure. */
 hq_status hqi_backend_load(hqi_backend *backend);
 
+/* Under its mutex. Adds a device that is not listed; NULL if there is no room. */
+hq_device *hqi_backend_add_wrapped(hqi_backend *backend, void *context, void *native_device);
+
 /* Unloads each back end whose devices are all closed. */
 void hqi_backends_unload(void);
 

@@ -49,12 +49,16 @@ hq_status hq_event_on_complete(hq_event *event, hq_callback callback, void *arg)
     HQI_REQUIRE(event);
     HQI_REQUIRE(callback);
     HQI_TRY(hqi_threads_ready());
+    hqi_point point = {0};
+    HQI_TRY(hqi_event_snapshot_to_watch(event, &point));
     completion *self = malloc(sizeof *self);
-    if (!self)
+    if (!self) {
+        hqi_point_release(point);
         return HQI_OUT_OF_MEMORY("a callback");
+    }
     *self = (completion){.waiter.fire = fire,
                          .job = {.run = run, .venue = HQI_VENUE_WORKERS, .lane = HQI_LANE_CALLBACK},
-                         .point = hqi_event_snapshot(event),
+                         .point = point,
                          .callback = callback,
                          .arg = arg};
     atomic_fetch_add(&pending, 1);

@@ -70,6 +70,11 @@ static hq_status find_native(hq_event *event, hqi_point point, void **out) {
         HQI_TRY(hqi_device_require_native(device, "event"));
     if (!point.source)
         return HQI_ERROR(HQ_ERR_STATE, "the event has no recording, and so no native event");
+    const hqi_captured *captured = hqi_captured_of(point);
+    if (captured && captured->native) {
+        *out = captured->native;
+        return HQ_OK;
+    }
     hqi_mark *mark = hqi_mark_of(point);
     if (mark && !atomic_load(&mark->issued))
         return HQ_NOT_READY;

@@ -3,7 +3,7 @@
 
 #include "base/process.h"
 #include "dev/device.h"
-#include "order/point.h"
+#include "stream/captured.h"
 
 #include <hq/event.h>
 
@@ -22,6 +22,15 @@ static inline hqi_point hqi_event_snapshot(hq_event *event) {
     hqi_lock_give(&event->lock);
     hqi_happens_after(event);
     return point;
+}
+
+/* The same for a call that needs it to complete, which a captured one never does. */
+static inline hq_status hqi_event_snapshot_to_watch(hq_event *event, hqi_point *point) {
+    *point = hqi_event_snapshot(event);
+    const hq_status status = hqi_captured_refuse(*point);
+    if (status != HQ_OK)
+        hqi_point_release(*point);
+    return status;
 }
 
 /* How the wait flag asks for a recording to be hurried. */

@@ -6,8 +6,10 @@
 #include "order/promise.h"
 #include "order/stamp.h"
 #include "queue/append.h"
+#include "queue/capture.h"
 #include "queue/fanout.h"
 #include "queue/never_block.h"
+#include "stream/captured.h"
 
 static bool fits(hq_event *event, const hq_device *device) {
     const hq_device *bound = hq_event_device(event);
@@ -64,12 +66,46 @@ static hq_status make_recording(hq_queue *queue, const hq_event *event, hqi_poin
     return HQ_OK;
 }
 
+static hq_status reject_device(hq_event *event, const hq_device *device) {
+    return HQI_ERROR(HQ_ERR_WRONG_DEVICE, "event is bound to %s and cannot be recorded on %s",
+                     hq_event_device(event)->name, device->name);
+}
+
+/* Takes over the point. Binds the event unless `device` is NULL. */
+static hq_status replace(hq_event *event, hqi_point point, hq_device *device) {
+    hqi_happens_before(event);
+    hqi_lock_take(&event->lock);
+    const bool allowed = !device || fits(event, device);
+    const hqi_point dropped = allowed ? event->point : point;
+    if (allowed) {
+        event->point = point;
+        bind_to(event, device);
+    }
+    hqi_lock_give(&event->lock);
+    hqi_point_release(dropped);
+    return allowed ? HQ_OK : reject_device(event, device);
+}
+
+static hq_status record_in_capture(hq_event *event, hq_queue *queue, bool once) {
+    HQI_TRY(hqi_device_check_process(queue->device));
+    if (once && hq_event_is_recorded(event))
+        return HQ_OK;
+    if (!fits(event, queue->device))
+        return reject_device(event, queue->device);
+    hqi_point point = {0};
+    HQI_TRY(hqi_capture_record(queue, &point));
+    return replace(event, point, queue->device);
+}
+
 /* The event changes under the queue's lock, so that of two records on one queue the later wins. */
 static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     hqi_timeline *timeline = &queue->timeline;
     const bool timing = event->flags & HQ_EVENT_TIMING;
     const bool appends = queue->stream || timing || hqi_tracing();
-    HQI_TRY(appends ? hqi_queue_admit(queue, (hqi_point){0}) : hqi_check_process());
+    const hq_status admitted =
+        appends ? hqi_queue_admit(queue, (hqi_point){0}) : hqi_check_process();
+    if (HQI_UNLIKELY(admitted != HQ_OK))
+        return admitted == HQ_ERR_STATE ? record_in_capture(event, queue, once) : admitted;
     hqi_lock_take(&timeline->lock);
     hqi_happens_before(event);
     hqi_lock_take(&event->lock);
@@ -113,26 +149,6 @@ hq_status hq_event_record_once(hq_event *event, hq_queue *queue) {
     return record(event, queue, true);
 }
 
-static hq_status reject_device(hq_event *event, const hq_device *device) {
-    return HQI_ERROR(HQ_ERR_WRONG_DEVICE, "event is bound to %s and cannot be recorded on %s",
-                     hq_event_device(event)->name, device->name);
-}
-
-/* Takes over the point. Binds the event unless `device` is NULL. */
-static hq_status replace(hq_event *event, hqi_point point, hq_device *device) {
-    hqi_happens_before(event);
-    hqi_lock_take(&event->lock);
-    const bool allowed = !device || fits(event, device);
-    const hqi_point dropped = allowed ? event->point : point;
-    if (allowed) {
-        event->point = point;
-        bind_to(event, device);
-    }
-    hqi_lock_give(&event->lock);
-    hqi_point_release(dropped);
-    return allowed ? HQ_OK : reject_device(event, device);
-}
-
 hq_status hq_event_record_device(hq_event *event, hq_device *device) {
     HQI_REQUIRE(event);
     HQI_REQUIRE(device);
@@ -155,7 +171,8 @@ hq_status hq_event_join(hq_event *event, hq_event *const *events, size_t count) 
         empty_wait = inputs.items[inputs.count].source ? empty_wait : "a join";
     }
     hqi_point point = {0};
-    HQI_TRY(hqi_join_create(&inputs, empty_wait, &point));
+    HQI_TRY(hqi_captured_is_among(&inputs) ? hqi_captured_join(&inputs, &point)
+                                           : hqi_join_create(&inputs, empty_wait, &point));
     return replace(event, point, NULL);
 }
 

@@ -26,7 +26,7 @@ static hq_status check_timed(const char *role, const hq_event *event, hqi_point 
         return HQI_ERROR(HQ_ERR_STATE, "the %s event was created without HQ_EVENT_TIMING", role);
     if (!point.source)
         return HQI_ERROR(HQ_ERR_STATE, "the %s event is not recorded", role);
-    return HQ_OK;
+    return hqi_captured_refuse(point);
 }
 
 /* Nobody need be looking when a device passes a mark, so its `ended_ns` may be far too late. */

@@ -1,8 +1,10 @@
 /* Waiting for an event: by a queue, a device or the host. */
 #include "event/event.h"
 
+#include "queue/capture.h"
 #include "queue/fanout.h"
 #include "queue/order.h"
+#include "stream/captured.h"
 
 #include <hq/device.h>
 
@@ -20,7 +22,10 @@ hq_status hq_queue_wait_event(hq_queue *queue, hq_event *event) {
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_queue_wait(queue, point, wait_kind(event));
+    hq_status status =
+        hqi_captured_of(point) ? HQ_ERR_STATE : hqi_queue_wait(queue, point, wait_kind(event));
+    if (HQI_UNLIKELY(status == HQ_ERR_STATE))
+        status = hqi_capture_wait(queue, point);
     hqi_point_release(point);
     return status;
 }
@@ -30,7 +35,9 @@ hq_status hq_device_wait_event(hq_device *device, hq_event *event) {
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
     const hqi_point point = hqi_event_snapshot(event);
-    const hq_status status = hqi_device_wait(device, point, wait_kind(event));
+    hq_status status = hqi_captured_refuse(point);
+    if (status == HQ_OK)
+        status = hqi_device_wait(device, point, wait_kind(event));
     hqi_point_release(point);
     return status;
 }

@@ -174,7 +174,8 @@ hq_status hq_loop_on_complete(hq_loop *loop, hq_event *event, hq_callback callba
     HQI_REQUIRE(event);
     HQI_REQUIRE(callback);
     HQI_TRY(hqi_threads_ready());
-    const hqi_point point = hqi_event_snapshot(event);
+    hqi_point point = {0};
+    HQI_TRY(hqi_event_snapshot_to_watch(event, &point));
     if (point.source && point.source->type->kind != HQI_SOURCE_SPAN) /* which has nothing to poll */
         hqi_point_hurry(point, hqi_event_haste(event));
     const hq_status status = add_request(loop, (hqi_loop_request){point, callback, arg});

@@ -117,6 +117,14 @@ hq_status hq_buffer_create(hq_device *device, size_t size, unsigned flags, hq_bu
     return hqi_buffer_allocate(device, size, size, flags, out);
 }
 
+static hq_status vet(const hq_buffer *buffer, void *native) {
+    const hq_device *device = buffer->device;
+    hq_status status = HQ_OK;
+    if (!buffer->memory.host && device->backend->table.memory_adopt)
+        HQI_CALL(status, device, memory_adopt, &device->site, native, buffer->size);
+    return status;
+}
+
 static hq_status borrow(const char *call, hq_device *device, void *native, size_t size,
                         unsigned flags, hq_buffer **out) {
     if (size > UINTPTR_MAX - (uintptr_t)native)
@@ -126,6 +134,13 @@ static hq_status borrow(const char *call, hq_device *device, void *native, size_
         return HQI_ERROR(HQ_ERR_INVALID, "%s: only host memory is pinned; add HQ_BUFFER_HOST",
                          call);
     HQI_TRY(hqi_buffer_start(device, size, flags, out));
+    const hq_status status = vet(*out, native);
+    if (status != HQ_OK) {
+        hqi_buffer_destroy(*out);
+        *out = NULL;
+        return hq_backend_fail(status, hq_last_error_code(), "%s on %s: %s", call, device->name,
+                               hq_last_error());
+    }
     (*out)->memory.native = native;
     (*out)->wrapped = true;
     return HQ_OK;

@@ -41,7 +41,8 @@ typedef enum hqi_source_kind {
     HQI_SOURCE_PROMISE,
     HQI_SOURCE_IMPORT,
     HQI_SOURCE_JOIN,
-    HQI_SOURCE_MARK
+    HQI_SOURCE_MARK,
+    HQI_SOURCE_CAPTURED /* see stream/captured.h */
 } hqi_source_kind;
 
 typedef struct hqi_source_type {

@@ -211,6 +211,12 @@ static void tell_checker(hq_queue *queue, hq_buffer *buffer) {
     hqi_check_print();
 }
 
+static hq_status make_new(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out) {
+    HQI_TRY(hqi_buffer_allocate(queue->device, size, hqi_cache_capacity(size), flags, out));
+    make_home(*out, queue);
+    return HQ_OK;
+}
+
 static hq_status obtain(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out) {
     hqi_cache_request request = {.size = size,
                                  .host = queue->device->is_cpu || (flags & HQ_BUFFER_HOST),
@@ -218,14 +224,15 @@ static hq_status obtain(hq_queue *queue, size_t size, unsigned flags, hq_buffer 
     hq_buffer *block = hqi_cache_take(queue->device, &request);
     if (!block)
         block = take_from_anyone(queue, &request);
-    if (!block) {
-        HQI_TRY(hqi_buffer_allocate(queue->device, size, hqi_cache_capacity(size), flags, &block));
-        make_home(block, queue);
-    } else if (request.has_others || block->ordered || !is_alike(block, queue, size, flags)) {
+    if (!block)
+        return make_new(queue, size, flags, out);
+    if (request.has_others || block->ordered || !is_alike(block, queue, size, flags)) {
         const hq_status status = refit(queue, &block, size, flags);
         if (status != HQ_OK) {
             const hqi_saved_error error = hqi_error_save();
             hq_buffer_release(block);
+            if (status == HQ_ERR_STATE) /* a capture cannot wait for the block's users */
+                return make_new(queue, size, flags, out);
             return hqi_error_restore(status, &error);
         }
     }

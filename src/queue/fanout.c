@@ -1,6 +1,7 @@
 #include "queue/fanout.h"
 
 #include "base/deadline.h"
+#include "dev/health.h"
 #include "order/join.h"
 #include "order/promise.h"
 #include "queue/never_block.h"
@@ -333,7 +334,7 @@ hq_status hq_device_sync(hq_device *device, uint64_t timeout_ns) {
     HQI_TRY(take_tails(device, &sync, &all));
     hq_status status = await_tails(&all, &sync);
     if (status == HQ_OK)
-        status = deliver_failure(&all);
+        status = hqi_device_unless_ruined(device, deliver_failure(&all));
     dismiss(&all);
     return status;
 }

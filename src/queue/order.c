@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 #include "base/settings.h"
+#include "dev/health.h"
 #include "queue/never_block.h"
 #include "queue/sync.h"
 #include "queue/team.h"
@@ -57,7 +58,7 @@ hq_status hq_queue_query(hq_queue *queue) {
     HQI_TRY(take_ended_tail(queue, &tail));
     const hq_status status = hqi_point_status(tail);
     hqi_point_release(tail);
-    return status;
+    return hqi_device_unless_ruined(queue->device, status);
 }
 
 /* A CPU queue with nothing to wait for or report. With no owner, its owner's fields can be read. */
@@ -88,7 +89,8 @@ hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns) {
     /* A thread that is in a piece could neither keep a timeout nor raise the alarm. */
     if (timeout_ns == HQ_FOREVER && atomic_load(&queue->team) && !hqi_settings()->hang_ns)
         hqi_team_visit(queue, tail);
-    return hqi_sync_and_release(&sync, tail);
+    hq_device *device = queue->device; /* a task may release the queue meanwhile */
+    return hqi_device_unless_ruined(device, hqi_sync_and_release(&sync, tail));
 }
 
 hq_status hqi_queue_append_recover(hq_queue *queue, bool beyond_limit) {
@@ -116,6 +118,8 @@ static hq_status check_stream_is_idle(hq_queue *queue) {
 
 hq_status hq_queue_recover(hq_queue *queue) {
     HQI_REQUIRE(queue);
+    HQI_TRY(hqi_device_check_process(queue->device));
+    HQI_TRY(hqi_device_examine(queue->device));
     HQI_TRY(hqi_queue_admit(queue, (hqi_point){0}));
     if (hqi_queue_refuses_to_stay(queue))
         HQI_TRY(check_stream_is_idle(queue));

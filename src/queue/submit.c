@@ -1,5 +1,6 @@
 #include "queue/submit.h"
 
+#include "queue/capture.h"
 #include "queue/never_block.h"
 #include "queue/sync.h"
 #include "queue/wait.h"
@@ -125,7 +126,11 @@ static hq_status prepare(hq_queue *queue, hqi_submission *submission) {
 hq_status hqi_submit_begin(hq_queue *queue, hqi_submission *submission, hqi_work work) {
     hqi_booking *booking = &submission->booking;
     submission->work = work;
-    HQI_TRY(admit(queue, &work));
+    const hq_status admitted = admit(queue, &work);
+    submission->captured = admitted == HQ_ERR_STATE;
+    if (HQI_UNLIKELY(submission->captured))
+        return hqi_capture_begin(queue, work.type, work.size, work.name, work.uses, work.use_count);
+    HQI_TRY(admitted);
     HQI_TRY(hqi_booking_open(booking, &queue->timeline, work.uses, work.use_count,
                              is_on_stream(&work)));
     hqi_lock_take(&queue->timeline.lock);
@@ -157,6 +162,8 @@ static hq_status see_through(hq_queue *queue, hqi_submission *submission, const 
 
 hq_status hqi_submit_commit(hq_queue *queue, hqi_submission *submission) {
     const hqi_work *work = &submission->work;
+    if (HQI_UNLIKELY(submission->captured))
+        return hqi_capture_commit(queue, work->type, work->size);
     hqi_timeline_append(&queue->timeline, work->type, work->size);
     if (is_on_stream(work))
         queue->dirty = true;

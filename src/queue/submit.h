@@ -21,6 +21,7 @@ typedef struct hqi_work {
 typedef struct hqi_submission {
     hqi_work work;
     hqi_booking booking;
+    bool captured; /* see capture.h */
     bool waits_for_turn;
     hqi_turn turn;
     hqi_signal signal;

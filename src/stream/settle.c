@@ -1,5 +1,6 @@
 #include "stream/settle.h"
 
+#include "dev/health.h"
 #include "trace/trace.h"
 
 enum { LOOK_AHEAD = 128 };
@@ -78,6 +79,7 @@ static void assign_fault(hqi_mark *last, hq_status status) {
         hqi_failure_create(status == HQ_ERR_CANCELLED ? status : HQ_ERR_BACKEND,
                            hq_last_error_code(), "device work of %s failed on %s: %s",
                            queue.subject.text, stream->device->name, hq_last_error());
+    hqi_device_suspect(stream->device, failure->code);
 
     hqi_mark *mark = first_unseen(stream);
     if (!(stream->site.traits & HQ_BACKEND_FAULTS_ONCE)) {

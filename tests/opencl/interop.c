@@ -69,6 +69,56 @@ TEST(queues_that_hq_cannot_use_are_refused) {
     clReleaseContext(other);
 }
 
+TEST(the_applications_context_is_a_device_of_its_own) {
+    cl_context own = clCreateContext(NULL, 1, &native_device, NULL, NULL, NULL);
+    cl_command_queue native = clCreateCommandQueue(own, native_device, 0, NULL);
+    cl_mem memory = clCreateBuffer(own, CL_MEM_READ_WRITE, 64, NULL, NULL);
+    hq_device *wrapped = NULL;
+    hq_device *again = NULL;
+    hq_queue *queue = NULL;
+    hq_buffer *buffer = NULL;
+    OK(hq_device_wrap("opencl", own, native_device, &wrapped));
+    OK(hq_device_wrap("opencl", own, native_device, &again));
+    EXPECT(wrapped == again && wrapped != device && !clReleaseContext(own));
+    OK(hq_queue_wrap(wrapped, native, 0, &queue));
+    OK(hq_buffer_wrap(wrapped, memory, 64, 0, &buffer));
+    hq_buffer *abroad = new_buffer(device, 64, HQ_BUFFER_DEVICE);
+    hq_buffer *out = new_buffer(wrapped, 64, HQ_BUFFER_HOST);
+    EXPECT(!clEnqueueFillBuffer(native, memory, "\x06", 1, 0, 64, 0, NULL, NULL));
+    OK(hq_queue_copy(queue, abroad, 0, buffer, 0, 64));
+    OK(hq_queue_copy(queue, out, 0, abroad, 0, 64));
+    OK(hq_device_sync(wrapped, HQ_FOREVER));
+    EXPECT(all_bytes_are(out, 0, 64, 6));
+    OK(hq_device_status(wrapped));
+    hq_buffer_release(out);
+    hq_buffer_release(abroad);
+    hq_buffer_release(buffer);
+    hq_queue_release(queue);
+    EXPECT(!clReleaseMemObject(memory) && !clReleaseCommandQueue(native));
+}
+
+TEST(a_context_is_vetted_before_the_loader_sees_it) {
+    uintptr_t foreign[16] = {1};
+    hq_device *wrapped = NULL;
+    FAILS(hq_device_wrap("opencl", foreign, native_device, &wrapped), HQ_ERR_INVALID, "vendor");
+    FAILS(hq_device_wrap("opencl", context, foreign, &wrapped), HQ_ERR_INVALID, "native_device");
+    OK(hq_device_wrap("opencl", context, native_device, &wrapped));
+    EXPECT(wrapped == device);
+}
+
+TEST(memory_of_another_context_is_refused_when_it_is_wrapped) {
+    cl_context other = clCreateContext(NULL, 1, &native_device, NULL, NULL, NULL);
+    cl_mem foreign = clCreateBuffer(other, CL_MEM_READ_WRITE, 64, NULL, NULL);
+    cl_mem small = clCreateBuffer(context, CL_MEM_READ_WRITE, 8, NULL, NULL);
+    hq_buffer *buffer = NULL;
+    FAILS(hq_buffer_wrap(device, foreign, 64, 0, &buffer), HQ_ERR_WRONG_DEVICE, "another context");
+    FAILS(hq_buffer_adopt(device, foreign, 64, 0, free, &buffer, &buffer), HQ_ERR_WRONG_DEVICE,
+          "another context");
+    FAILS(hq_buffer_wrap(device, small, 9, 0, &buffer), HQ_ERR_INVALID, "the cl_mem has 8");
+    EXPECT(!buffer && !clReleaseMemObject(small) && !clReleaseMemObject(foreign));
+    clReleaseContext(other);
+}
+
 int main(void) {
     return test_main("opencl", set_up, NULL);
 }

@@ -190,6 +190,7 @@ CALL(hq_status, hq_loop_submit, hq_loop *, hq_queue *, const hq_task *);
 /* --- 1.1 --- */
 
 VALUE(HQ_BACKEND_BLIND_IN_CAPTURE, 64);
+VALUE(HQ_BACKEND_ADOPTED, 128);
 VALUE(HQ_BUFFER_PINNED, 2);
 VALUE(HQ_BUFFER_ORDERED, 4);
 VALUE(HQ_READ, 1);
@@ -209,6 +210,10 @@ MEMBER(hq_backend, peer_enable, 240,
 MEMBER(hq_backend, copy_to_peer, 248,
        hq_status (*)(const hq_backend_site *, const hq_backend_site *, hq_backend_place,
                      hq_backend_place, size_t));
+MEMBER(hq_backend, stream_capture, 256, hq_status (*)(const hq_backend_site *, uint64_t *));
+MEMBER(hq_backend, context_adopt, 264, hq_status (*)(hq_backend_site *, void *));
+MEMBER(hq_backend, memory_adopt, 272, hq_status (*)(const hq_backend_site *, void *, size_t));
+MEMBER(hq_backend, fault_lasts, 280, bool (*)(int));
 MEMBER(hq_backend_rect, width, 0, size_t);
 MEMBER(hq_backend_rect, rows, 8, size_t);
 MEMBER(hq_backend_rect, dst_pitch, 16, size_t);
@@ -238,12 +243,15 @@ CALL(hq_status, hq_buffer_adopt, hq_device *, void *, size_t, unsigned, void (*)
      hq_buffer **);
 CALL(hq_status, hq_buffer_sync, hq_buffer *, unsigned, uint64_t);
 CALL(hq_status, hq_device_memory, hq_device *, size_t *, size_t *);
+CALL(hq_status, hq_device_status, hq_device *);
 CALL(hq_status, hq_device_trim, hq_device *);
 CALL(hq_status, hq_event_export, hq_event *, int *);
 CALL(hq_status, hq_event_import, hq_event *, int);
 CALL(hq_status, hq_loop_create, hq_loop **);
 CALL(hq_status, hq_loop_dispatch, hq_loop *);
 CALL(int, hq_loop_fd, const hq_loop *);
+CALL(hq_status, hq_device_wrap, const char *, void *, void *, hq_device **);
+CALL(hq_status, hq_queue_record_native, hq_queue *, void *);
 CALL(hq_status, hq_queue_alloc, hq_queue *, size_t, unsigned, hq_buffer **);
 CALL(hq_status, hq_queue_cancel, hq_queue *);
 CALL(uint64_t, hq_queue_pending, hq_queue *);

@@ -1,4 +1,4 @@
-add_library(hq_sim SHARED execution.c memory.c state.c)
+add_library(hq_sim SHARED capture.c execution.c memory.c state.c)
 target_include_directories(hq_sim PUBLIC .)
 target_link_libraries(hq_sim PRIVATE Threads::Threads)
 

@@ -134,7 +134,8 @@ static void run_command(sim_device *device, sim_command *command) {
         command->event->behind_fault = stream->faulted && vendor != SIM_ASCEND;
     } else if (command->kind == FAULT) {
         stream->faulted = true;
-        device->faulted = vendor == SIM_CUDA || vendor == SIM_HIP;
+        device->faulted = vendor == SIM_CUDA || vendor == SIM_HIP ||
+                          (vendor == SIM_XPU && sim_options.fatal_faults);
     } else if (command->kind != WAIT && command->kind != GATE) {
         (command->kind == KERNEL ? run_kernel : move_bytes)(
             command, device->faulted || (stream->faulted && vendor != SIM_ASCEND));
@@ -235,6 +236,7 @@ sim_stream *sim_default_stream(sim_context *context) {
 }
 
 void sim_stream_destroy(sim_stream *stream) {
+    SIM_REQUIRE(!stream->capturing, "a stream was destroyed during its capture");
     sim_stream_sync(stream);
     pthread_mutex_lock(&sim_mutex);
     stream->destroyed = true;
@@ -311,6 +313,8 @@ void sim_event_destroy(sim_event *event) {
 }
 
 void sim_event_record(sim_event *event, sim_stream *stream) {
+    if (sim_capture_record(stream, event))
+        return;
     begin_enqueue(stream);
     sim_device *device = stream->context->device;
     SIM_REQUIRE(sim_event_of(event)->context->device == device, "a record on another device");
@@ -371,11 +375,15 @@ void sim_launch(sim_stream *stream, void (*kernel)(void *arg), void *arg) {
     SIM_REQUIRE(vendor == SIM_OPENCL || sim_current_or_first(vendor) == stream->context,
                 "a launch while the stream's context is not current");
     sim_call(SIM_CALL_LAUNCH);
+    if (sim_capture_node(stream, (sim_node){.kernel = kernel, .dst = arg}))
+        return;
     begin_enqueue(stream);
     end_enqueue(stream, (sim_command){.kind = KERNEL, .kernel = kernel, .dst = arg});
 }
 
 static void enqueue_copy(sim_stream *stream, void *dst, const void *src, sim_rect rect) {
+    if (sim_capture_node(stream, (sim_node){.dst = dst, .src = src, .rect = rect}))
+        return;
     begin_enqueue(stream);
     sim_use_memory(dst, span(rect, rect.dst_pitch), 1);
     sim_use_memory(src, span(rect, rect.src_pitch), 1);
@@ -407,6 +415,8 @@ uint64_t sim_copies(sim_copy_kind kind) {
 
 void sim_fill(sim_stream *stream, void *dst, unsigned char value, size_t size) {
     SIM_REQUIRE(sim_kind_of(stream->context, dst) == SIM_DEVICE_MEMORY, "a fill of host memory");
+    if (sim_capture_node(stream, (sim_node){.dst = dst, .rect = one_row(size), .value = value}))
+        return;
     begin_enqueue(stream);
     sim_use_memory(dst, size, 1);
     end_enqueue(stream,

@@ -4,9 +4,11 @@
 
 #include <cuda.h>
 
-/* As in a driver before 12.8. */
+/* As in a driver before 12.3. */
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
+#undef cuStreamGetCaptureInfo
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id);
 
 enum { MAX_NESTING = 16 };
 
@@ -52,6 +54,21 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice device) {
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     sim_context_release(sim_primary_context(VENDOR, device));
     return (CUresult)begin_anywhere(SIM_CALL_RELEASE);
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    *flags = 0;
+    return (CUresult)gpu_answer(active, sim_primary_context(VENDOR, device)->references > 0);
+}
+
+CUresult cuCtxGetApiVersion(CUcontext handle, unsigned *version) {
+    *version = 3020;
+    return (CUresult)(sim_is_context(VENDOR, handle) ? begin_anywhere(SIM_CALL_CONTEXT)
+                                                     : INVALID_CONTEXT);
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    return (CUresult)gpu_answer(device, context()->index);
 }
 
 CUresult cuCtxGetCurrent(CUcontext *out) {
@@ -111,7 +128,12 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    *status = (CUstreamCaptureStatus)stream_of(stream)->capturing;
+    cuuint64_t id = 0;
+    return cuStreamGetCaptureInfo(stream, status, &id);
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id) {
+    *status = (CUstreamCaptureStatus)sim_capture_status(stream_of(stream), id);
     return (CUresult)begin(SIM_CALL_CONTEXT);
 }
 
@@ -132,6 +154,8 @@ CUresult cuEventQuery(CUevent event) {
 }
 
 CUresult cuEventSynchronize(CUevent event) {
+    if (refuse_captured(event) != SUCCESS)
+        return CUDA_ERROR_CAPTURED_EVENT;
     SIM_REQUIRE(sim_event_of(event)->sleeps, "a synchronise that would spin");
     const int result = begin_unsafe(SIM_CALL_OTHER, NULL);
     if (result != SUCCESS)

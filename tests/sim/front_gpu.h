@@ -15,6 +15,9 @@ enum {
     ILLEGAL_ADDRESS = 700,
     PEER_ALREADY_ON = 704,
     CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_MERGE = 902,
+    CAPTURE_ISOLATION = 905,
+    CAPTURED_EVENT = 907,
     UNKNOWN = 999
 };
 enum { RELAXED = 2, BLOCKING_SYNC = 1, NO_TIMING = 2 };
@@ -124,8 +127,12 @@ static int gpu_stream_query(void *stream) {
 static int gpu_stream_wait(void *stream, void *event, unsigned flags) {
     GPU_TRY(begin(SIM_CALL_WAIT));
     SIM_REQUIRE(flags == 0, "wait flags outside a capture");
-    sim_stream_wait(stream_of(stream), event);
-    return SUCCESS;
+    const sim_wait_verdict verdict = sim_capture_wait(stream_of(stream), event);
+    if (verdict == SIM_WAIT_ORDINARY)
+        sim_stream_wait(stream_of(stream), event);
+    return verdict == SIM_WAIT_MERGES    ? CAPTURE_MERGE
+           : verdict == SIM_WAIT_CROSSES ? CAPTURE_ISOLATION
+                                         : SUCCESS;
 }
 
 static int gpu_event_create(void **event, unsigned flags) {
@@ -147,13 +154,20 @@ static int gpu_event_record(void *event, void *stream) {
     return SUCCESS;
 }
 
+static int refuse_captured(void *event) {
+    return sim_asks_about_captured(sim_event_of(event)) ? CAPTURED_EVENT : SUCCESS;
+}
+
 static int gpu_event_query(void *event) {
+    GPU_TRY(refuse_captured(event));
     const bool done = sim_event_is_done(event);
     GPU_TRY(begin_unsafe(SIM_CALL_OTHER, VENDOR == SIM_HIP ? sim_event_of(event)->stream : NULL));
     return done ? SUCCESS : NOT_READY;
 }
 
 static int gpu_event_elapsed(float *milliseconds, void *start, void *stop) {
+    GPU_TRY(refuse_captured(start));
+    GPU_TRY(refuse_captured(stop));
     GPU_TRY(begin_unsafe(SIM_CALL_OTHER, NULL));
     *milliseconds = (float)sim_elapsed_ms(start, stop);
     return SUCCESS;
@@ -181,7 +195,8 @@ static int gpu_free(void *address, sim_memory_kind kind) {
 static bool check_copy(void *dst, const void *src, sim_stream *stream) {
     const sim_memory_kind to = sim_kind_of_end(context(), dst);
     const sim_memory_kind from = sim_kind_of_end(context(), src);
-    SIM_REQUIRE((to != SIM_PAGEABLE && from != SIM_PAGEABLE) || sim_stream_is_idle(stream),
+    SIM_REQUIRE((to != SIM_PAGEABLE && from != SIM_PAGEABLE) ||
+                    (sim_stream_is_idle(stream) && !stream->capturing),
                 "a pageable copy would block its caller");
     return to == SIM_DEVICE_MEMORY && from == SIM_DEVICE_MEMORY;
 }

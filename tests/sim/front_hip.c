@@ -77,7 +77,15 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned fla
 }
 
 hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *status) {
-    *status = (hipStreamCaptureStatus)stream_of(stream)->capturing;
+    unsigned long long id = 0;
+    return hipStreamGetCaptureInfo(stream, status, &id);
+}
+
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus *status,
+                                   unsigned long long *id) {
+    uint64_t capture = 0;
+    *status = (hipStreamCaptureStatus)sim_capture_status(stream_of(stream), &capture);
+    *id = capture;
     return (hipError_t)begin(SIM_CALL_CONTEXT);
 }
 

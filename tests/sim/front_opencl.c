@@ -57,10 +57,41 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
     return (cl_context)devices[0];
 }
 
+/* A device's handle, like its platform's, is its first context. */
+static cl_device_id device_of(cl_context context) {
+    return (cl_device_id)sim_primary_context(SIM_OPENCL, ((sim_context *)context)->index);
+}
+
+cl_int clGetContextInfo(cl_context context, cl_context_info what, size_t room, void *out,
+                        size_t *size) {
+    SIM_REQUIRE(sim_is_context(SIM_OPENCL, context),
+                "the loader would call through a foreign handle");
+    BEGIN(SIM_CALL_OTHER);
+    cl_device_id device = device_of(context);
+    return what == CL_CONTEXT_DEVICES ? answer(&device, sizeof(cl_device_id), room, out, size)
+                                      : CL_INVALID_VALUE;
+}
+
+cl_int clRetainContext(cl_context context) {
+    BEGIN(SIM_CALL_OTHER);
+    ((sim_context *)context)->references++;
+    return CL_SUCCESS;
+}
+
+cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info what, size_t room, void *out, size_t *size) {
+    BEGIN(SIM_CALL_OTHER);
+    sim_context *context = NULL;
+    size_t capacity = 0;
+    if (!sim_describe_memory(buffer, &context, &capacity))
+        return CL_INVALID_MEM_OBJECT;
+    return what == CL_MEM_CONTEXT ? answer(&context, sizeof(cl_context), room, out, size)
+                                  : answer(&capacity, sizeof capacity, room, out, size);
+}
+
 cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
                                       cl_command_queue_properties properties, cl_int *result) {
     BEGIN_CREATE(result);
-    SIM_REQUIRE((sim_context *)device == (sim_context *)context, "a device outside the context");
+    SIM_REQUIRE(device == device_of(context), "a device outside the context");
     sim_stream *stream = sim_stream_create((sim_context *)context, 0);
     stream->properties = properties;
     return (cl_command_queue)stream;

@@ -135,6 +135,8 @@ int xpu_current_device(int *device) {
 
 int xpu_stream_create(void **stream) {
     BEGIN(SIM_CALL_OTHER);
+    if (context()->device->faulted)
+        return code(BEHIND_FAULT);
     *stream = sim_stream_create(context(), 0);
     return 0;
 }

@@ -30,6 +30,19 @@ struct sim_context {
     atomic_bool destroyed;
 };
 
+enum { SIM_MAX_NODES = 256 };
+
+/* Some nodes of a graph. */
+typedef struct sim_node_set {
+    bool has[SIM_MAX_NODES];
+} sim_node_set;
+
+/* A place in a capture. */
+typedef struct sim_frontier {
+    uint64_t capture;     /* 0 outside any */
+    sim_node_set follows; /* directly or not */
+} sim_frontier;
+
 struct sim_stream {
     uint32_t magic;
     size_t references; /* its handle, its events and the commands that name it */
@@ -42,6 +55,7 @@ struct sim_stream {
     atomic_bool faulted;
     atomic_bool destroyed;
     atomic_bool capturing;
+    sim_frontier frontier;
 };
 
 struct sim_event {
@@ -54,6 +68,7 @@ struct sim_event {
     uint64_t position;
     uint64_t time_ns;
     bool behind_fault;
+    sim_frontier frontier; /* of the last record */
 };
 
 typedef enum { SIM_PAGEABLE, SIM_PINNED, SIM_DEVICE_MEMORY, SIM_ANY_MEMORY } sim_memory_kind;
@@ -79,6 +94,9 @@ void sim_notify(void);
 /* These check that the handle is live. */
 sim_stream *sim_stream_of(void *handle);
 sim_event *sim_event_of(void *handle);
+
+/* Whether the handle is a live context of that vendor. Does not read it. */
+bool sim_is_context(sim_vendor vendor, const void *handle);
 
 /* The current context, or device 0's for vendors that assume it. */
 sim_context *sim_current_or_first(sim_vendor vendor);
@@ -115,6 +133,9 @@ sim_memory_kind sim_kind_of(const sim_context *context, const void *address);
 /* The same for one end of a copy, which may be memory of a peer that access is on to. */
 sim_memory_kind sim_kind_of_end(const sim_context *context, const void *address);
 
+/* Of the allocation that starts there; false if none does. */
+bool sim_describe_memory(const void *address, sim_context **context, size_t *size);
+
 /* Whether it is memory of the vendor's other device. */
 bool sim_is_of_peer(const sim_context *context, const void *address);
 
@@ -125,3 +146,31 @@ unsigned char *sim_use_memory(const void *address, size_t size, int change);
 bool sim_breaks_capture(bool thread_is_relaxed, const sim_stream *touched);
 
 bool sim_is_capturing(void); /* any stream */
+
+/* A kernel, else with `src` a copy, else a fill. */
+typedef struct sim_node {
+    void (*kernel)(void *arg);
+    void *dst; /* or the kernel's argument */
+    const void *src;
+    sim_rect rect;
+    unsigned char value;
+} sim_node;
+
+/* These two are false, and do nothing, for a stream that is not capturing. */
+bool sim_capture_node(sim_stream *stream, sim_node node);
+bool sim_capture_record(sim_stream *stream, sim_event *event);
+
+typedef enum {
+    SIM_WAIT_ORDINARY, /* has nothing to do with a capture, and is yet to be enqueued */
+    SIM_WAIT_TAKEN,
+    SIM_WAIT_MERGES,
+    SIM_WAIT_CROSSES /* the capture's boundary */
+} sim_wait_verdict;
+
+sim_wait_verdict sim_capture_wait(sim_stream *stream, sim_event *event);
+
+/* True, with its capture ruined, if the event's last record was captured. */
+bool sim_asks_about_captured(const sim_event *event);
+
+/* As the vendors number it: 0 for none, 1 for active, 2 for ruined. */
+int sim_capture_status(const sim_stream *stream, uint64_t *capture);

@@ -78,6 +78,18 @@ sim_memory_kind sim_kind_of(const sim_context *context, const void *address) {
     return kind;
 }
 
+bool sim_describe_memory(const void *address, sim_context **context, size_t *size) {
+    pthread_mutex_lock(&sim_mutex);
+    const allocation *found = *find(address);
+    const bool known = found && found->address == address;
+    if (known) {
+        *context = found->context;
+        *size = found->size;
+    }
+    pthread_mutex_unlock(&sim_mutex);
+    return known;
+}
+
 bool sim_is_of_peer(const sim_context *context, const void *address) {
     pthread_mutex_lock(&sim_mutex);
     const allocation *found = *find(address);

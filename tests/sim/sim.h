@@ -17,6 +17,7 @@ enum { SIM_DEVICES = 2 };
 typedef struct sim_context sim_context;
 typedef struct sim_stream sim_stream;
 typedef struct sim_event sim_event;
+typedef struct sim_graph sim_graph;
 
 /* Set before the first call. The variable SIM_PROFILE may name any of the flags. */
 typedef struct sim_profile {
@@ -28,7 +29,8 @@ typedef struct sim_profile {
     bool odd_pending;   /* XPU: a pending event reads as something other than 600 */
     bool impatient;     /* XPU: waits give up after 60 ms, not 20 s */
     bool no_events;     /* XPU: a first-generation driver */
-    bool fatal_faults;  /* HIP: as in ROCm 7, a fault fails every later call, on every device */
+    bool fatal_faults;  /* HIP: as in ROCm 7, a fault fails every later call, on every device.
+                         * XPU: it bars new streams on its device */
     bool no_clock;      /* OpenCL: as in rusticl 22, every event has the same times */
     bool no_peers;      /* the two devices have no path to each other */
     bool no_rects;      /* the runtime refuses each 2-D copy within or between devices */
@@ -79,7 +81,8 @@ int *sim_last_error(void);
 
 sim_context *sim_primary_context(sim_vendor vendor, int device);
 sim_context *sim_second_context(sim_vendor vendor, int device);
-void sim_context_destroy(sim_context *context); /* a second one */
+sim_context *sim_context_create(sim_vendor vendor, int device); /* that, with one reference */
+void sim_context_destroy(sim_context *context);                 /* a second one */
 int sim_context_references(const sim_context *context);
 void sim_enable_peer(sim_context *context, int peer);
 sim_context *sim_current(sim_vendor vendor); /* this thread's, or NULL */
@@ -124,4 +127,12 @@ void sim_await_allocations(size_t count);
 /* --- Graph capture, in the mode that concerns all threads --- */
 
 void sim_begin_capture(sim_stream *stream);
-bool sim_end_capture(sim_stream *stream); /* false if some call has ruined it */
+
+/* NULL if some call has ruined the capture, or a stream's work was not joined back. */
+sim_graph *sim_end_capture_as_graph(sim_stream *stream);
+bool sim_end_capture(sim_stream *stream); /* whether that gives a graph */
+
+/* Enqueues the nodes in the least helpful order that their edges allow. */
+void sim_graph_launch(const sim_graph *graph, sim_stream *stream);
+size_t sim_graph_nodes(const sim_graph *graph);
+void sim_graph_destroy(sim_graph *graph);

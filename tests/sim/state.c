@@ -1,4 +1,4 @@
-/* Options, call counts, contexts, capture, and the leak check at exit. */
+/* Options, call counts, contexts, and the leak check at exit. */
 #include "internal.h"
 
 #include <stdarg.h>
@@ -22,8 +22,6 @@ static _Thread_local uint64_t own_releases;
 static _Atomic(int64_t) calls_until_failure = -1;
 static atomic_bool shut_down;
 static atomic_long objects;
-static atomic_bool capturing;
-static atomic_bool capture_ruined;
 
 void sim_misuse(const char *format, ...) {
     char message[256];
@@ -135,6 +133,22 @@ sim_context *sim_second_context(sim_vendor vendor, int device) {
     return sim_primary_context(vendor, device) + 1;
 }
 
+sim_context *sim_context_create(sim_vendor vendor, int device) {
+    sim_context *context = sim_second_context(vendor, device);
+    context->destroyed = false;
+    context->references = 1;
+    return context;
+}
+
+bool sim_is_context(sim_vendor vendor, const void *handle) {
+    for (int i = 0; i < SIM_DEVICES * 2; i++) {
+        const sim_context *context = &contexts[vendor][i / 2][i % 2];
+        if (handle == context)
+            return context->references > 0 && !context->destroyed;
+    }
+    return false;
+}
+
 void sim_context_destroy(sim_context *context) {
     context->destroyed = true;
 }
@@ -167,27 +181,4 @@ sim_context *sim_current_or_first(sim_vendor vendor) {
 
 void sim_set_current(sim_vendor vendor, sim_context *context) {
     current[vendor] = context;
-}
-
-void sim_begin_capture(sim_stream *stream) {
-    stream->capturing = true;
-    capture_ruined = false;
-    capturing = true;
-}
-
-bool sim_end_capture(sim_stream *stream) {
-    capturing = false;
-    stream->capturing = false;
-    return !capture_ruined;
-}
-
-bool sim_is_capturing(void) {
-    return capturing;
-}
-
-bool sim_breaks_capture(bool thread_is_relaxed, const sim_stream *touched) {
-    const bool breaks = (capturing && !thread_is_relaxed) || (touched && touched->capturing);
-    if (breaks)
-        capture_ruined = true;
-    return breaks;
 }

@@ -8,6 +8,10 @@
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
 
+/* Likewise, from 12.3. */
+#undef cuStreamGetCaptureInfo
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id);
+
 #define CALLS(X)                                                                                   \
     X(init, cuInit, HQI_NEEDED)                                                                    \
     X(error_name, cuGetErrorName, HQI_NEEDED)                                                      \
@@ -17,6 +21,9 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
     X(context_retain, cuDevicePrimaryCtxRetain, HQI_NEEDED)                                        \
     X(context_release, cuDevicePrimaryCtxRelease, HQI_NEEDED)                                      \
     X(context_current, cuCtxGetCurrent, HQI_NEEDED)                                                \
+    X(context_state, cuDevicePrimaryCtxGetState, HQI_NEEDED)                                       \
+    X(context_version, cuCtxGetApiVersion, HQI_NEEDED)                                             \
+    X(context_device, cuCtxGetDevice, HQI_NEEDED)                                                  \
     X(context_push, cuCtxPushCurrent, HQI_NEEDED)                                                  \
     X(context_pop, cuCtxPopCurrent, HQI_NEEDED)                                                    \
     X(priority_range, cuCtxGetStreamPriorityRange, HQI_NEEDED)                                     \
@@ -27,6 +34,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
     X(stream_wait, cuStreamWaitEvent, HQI_NEEDED)                                                  \
     X(stream_context, cuStreamGetCtx, HQI_NEEDED)                                                  \
     X(stream_is_capturing, cuStreamIsCapturing, HQI_NEEDED)                                        \
+    X(capture_info, cuStreamGetCaptureInfo, HQI_OPTIONAL)                                          \
     X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, HQI_NEEDED)                        \
     X(event_create, cuEventCreate, HQI_NEEDED)                                                     \
     X(event_destroy, cuEventDestroy, HQI_NEEDED)                                                   \
@@ -61,6 +69,7 @@ typedef CUstream gpu_stream;
 typedef CUevent gpu_event;
 typedef CUstreamCaptureMode gpu_capture_mode;
 typedef CUstreamCaptureStatus gpu_capture_status;
+typedef cuuint64_t gpu_capture_id;
 
 #define GPU_NOT_READY CUDA_ERROR_NOT_READY
 #define GPU_STREAM_NON_BLOCKING CU_STREAM_NON_BLOCKING
@@ -68,6 +77,7 @@ typedef CUstreamCaptureStatus gpu_capture_status;
 #define GPU_EVENT_NO_TIMING CU_EVENT_DISABLE_TIMING
 #define GPU_HOST_PORTABLE CU_MEMHOSTALLOC_PORTABLE
 #define GPU_CAPTURE_NONE CU_STREAM_CAPTURE_STATUS_NONE
+#define GPU_CAPTURE_INVALIDATED CU_STREAM_CAPTURE_STATUS_INVALIDATED
 #define GPU_CAPTURE_RELAXED CU_STREAM_CAPTURE_MODE_RELAXED
 #define GPU_CAPTURE_IMPLICIT CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 #define GPU_PEER_ALREADY_ON CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
@@ -119,7 +129,39 @@ static CUresult enable_peer(const hq_backend_site *peer) {
     return api.enable_peer(peer->context, 0);
 }
 
+/* The errors that the header calls lasting, and ECC's. The numbers are those that older toolkits
+ * lack. */
+static bool fault_lasts(int code) {
+    enum {
+        CONTAINED = 226,
+        TENSOR_MEMORY_LEAK = 721,
+        MPS_CLIENT_ENDED = 810,
+        EXTERNAL_DEVICE = 911
+    };
+    switch (code) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CONTAINED:
+    case TENSOR_MEMORY_LEAK:
+    case MPS_CLIENT_ENDED:
+    case EXTERNAL_DEVICE:
+        return true;
+    default:
+        return false;
+    }
+}
+
 #include "dev/gpu/gpu_table.h"
+
+enum { TRAITS = HQ_BACKEND_CROSS_DEVICE_WAIT | HQ_BACKEND_SYNC_SPINS };
 
 static hq_status open_device(hq_backend_site *site) {
     CUdevice device = 0;
@@ -127,13 +169,14 @@ static hq_status open_device(hq_backend_site *site) {
     HQI_TRY(check(api.device_get(&device, (int)site->index), "finding the device"));
     HQI_TRY(check(api.context_retain(&context, device), "retaining the primary context"));
     site->context = context;
-    site->traits = HQ_BACKEND_CROSS_DEVICE_WAIT | HQ_BACKEND_SYNC_SPINS;
+    site->traits = TRAITS;
     return HQ_OK;
 }
 
 static void close_device(const hq_backend_site *site) {
     CUdevice device = 0;
-    if (api.device_get(&device, (int)site->index) == CUDA_SUCCESS)
+    if (!(site->traits & HQ_BACKEND_ADOPTED) &&
+        api.device_get(&device, (int)site->index) == CUDA_SUCCESS)
         api.context_release(device);
 }
 
@@ -151,12 +194,60 @@ static void leave(const hq_backend_site *site, uintptr_t pushed) {
         api.context_pop(&popped);
 }
 
+static hq_status find_device_of_context(hq_backend_site *site, CUdevice *device) {
+    uintptr_t pushed = 0;
+    HQI_TRY(enter(site, &pushed));
+    const CUresult result = api.context_device(device);
+    leave(site, pushed);
+    HQI_TRY(check(result, "asking for the context's device"));
+    for (site->index = 0;; site->index++) {
+        CUdevice listed = 0;
+        HQI_TRY(check(api.device_get(&listed, (int)site->index), "finding the device"));
+        if (listed == *device)
+            return HQ_OK;
+    }
+}
+
+/* Retaining a primary context that is not active would create it. */
+static hq_status is_primary(CUcontext context, CUdevice device, bool *answer) {
+    unsigned flags = 0;
+    int active = 0;
+    CUcontext primary = NULL;
+    HQI_TRY(check(api.context_state(device, &flags, &active), "asking about the primary context"));
+    if (active) {
+        HQI_TRY(check(api.context_retain(&primary, device), "retaining the primary context"));
+        api.context_release(device);
+    }
+    *answer = context == primary;
+    return HQ_OK;
+}
+
+static hq_status context_adopt(hq_backend_site *site, void *native_device) {
+    if (native_device)
+        return HQI_ERROR(HQ_ERR_INVALID, "a CUcontext knows its device, so native_device has to be "
+                                         "NULL; is the context of another vendor?");
+    unsigned version = 0;
+    const CUresult result = api.context_version(site->context, &version);
+    if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
+        return hq_backend_fail(HQ_ERR_INVALID, (int)result,
+                               "it is no live CUcontext: destroyed, or of another vendor");
+    HQI_TRY(check(result, "asking about the context"));
+    CUdevice device = 0;
+    bool primary = false;
+    HQI_TRY(find_device_of_context(site, &device));
+    HQI_TRY(is_primary(site->context, device, &primary));
+    site->traits = primary ? 0 : HQ_BACKEND_ADOPTED | TRAITS;
+    return HQ_OK;
+}
+
 static hq_status stream_adopt(hq_backend_site *site) {
     HQI_TRY(refuse_per_thread_stream(site));
     if (!site->stream || site->stream == CU_STREAM_LEGACY)
         return HQ_OK;
     CUcontext context = NULL;
     HQI_TRY(check(api.stream_context(site->stream, &context), "asking for the stream's context"));
+    if (context != site->context && (site->traits & HQ_BACKEND_ADOPTED))
+        return HQI_ERROR(HQ_ERR_WRONG_DEVICE, "the stream does not belong to the wrapped context");
     if (context != site->context)
         return HQI_ERROR(HQ_ERR_WRONG_DEVICE,
                          "the stream does not belong to the primary context of cuda:%u",
@@ -177,8 +268,12 @@ static hq_status event_sync(const hq_backend_site *site, void *event) {
     return check(result, "waiting for an event");
 }
 
-const hq_backend hqi_cuda_backend = {
-    GPU_TABLE_ENTRIES,        .event_create_sleeping = event_create_sleeping,
-    .event_sync = event_sync, .open = open_device,
-    .close = close_device,    .enter = enter,
-    .leave = leave,           .stream_adopt = stream_adopt};
+const hq_backend hqi_cuda_backend = {GPU_TABLE_ENTRIES,
+                                     .event_create_sleeping = event_create_sleeping,
+                                     .event_sync = event_sync,
+                                     .open = open_device,
+                                     .close = close_device,
+                                     .enter = enter,
+                                     .leave = leave,
+                                     .stream_adopt = stream_adopt,
+                                     .context_adopt = context_adopt};

@@ -4,12 +4,13 @@
  *   api, library  the calls, under the member names used below, and where to find them
  *   gpu_result    their result, 0 for success, with GPU_NOT_READY
  *   gpu_pointer   an address of device memory
- *   gpu_stream, gpu_event, gpu_capture_mode, gpu_capture_status
+ *   gpu_stream, gpu_event, gpu_capture_mode, gpu_capture_status, gpu_capture_id
  *   GPU_*         the flags and constants used below
  *   check         turns a result into a status
  *   enqueue_copy  one asynchronous copy
  *   enqueue_rect  one asynchronous 2-D copy, with `is_refused_rect` for its result
  *   enable_peer   gives the current device access to another
+ *   fault_lasts   the table's entry of that name
  *
  * There is no `event_sync` here. One vendor's call holds the event's lock meanwhile, which would
  * block every query and stream wait on it. */
@@ -104,6 +105,26 @@ static hq_status stream_check(const hq_backend_site *site) {
     if (is_capturing(site))
         return hqi_refuse_capturing_stream();
     return HQ_OK;
+}
+
+static hq_status stream_capture(const hq_backend_site *site, uint64_t *capture) {
+    if (!api.capture_info)
+        return HQI_ERROR(HQ_ERR_STATE, "the stream is being captured into a graph, and this "
+                                       "runtime is too old to say into which");
+    gpu_capture_status status = GPU_CAPTURE_NONE;
+    gpu_capture_id id = 0;
+    const gpu_result result = api.capture_info(site->stream, &status, &id);
+    if (result == GPU_CAPTURE_IMPLICIT) {
+        GPU_FORGET_ERROR();
+        return HQI_ERROR(HQ_ERR_STATE, "the default stream cannot be used while a stream that is "
+                                       "ordered with it is being captured into a graph");
+    }
+    HQI_TRY(check(result, "asking about the stream's capture"));
+    if (status == GPU_CAPTURE_INVALIDATED)
+        return HQI_ERROR(HQ_ERR_STATE, "the stream is being captured into a graph, and an earlier "
+                                       "call has spoilt that capture; end it");
+    *capture = id;
+    return status == GPU_CAPTURE_NONE ? HQ_NOT_READY : HQ_OK;
 }
 
 static hq_status stream_wait(const hq_backend_site *site, void *event) {
@@ -219,4 +240,5 @@ static hq_status peer_enable(const hq_backend_site *site, const hq_backend_site 
     .event_create = event_create, .event_destroy = event_destroy, .event_record = event_record,    \
     .event_query = event_query, .event_elapsed = event_elapsed, .memory_alloc = memory_alloc,      \
     .memory_free = memory_free, .copy_async = copy_async, .fill_async = fill_async,                \
-    .copy_2d_async = copy_2d_async, .peer_enable = peer_enable
+    .copy_2d_async = copy_2d_async, .peer_enable = peer_enable, .stream_capture = stream_capture,  \
+    .fault_lasts = fault_lasts

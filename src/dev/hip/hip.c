@@ -19,6 +19,7 @@
     X(stream_query, hipStreamQuery, HQI_NEEDED)                                                    \
     X(stream_wait, hipStreamWaitEvent, HQI_NEEDED)                                                 \
     X(stream_is_capturing, hipStreamIsCapturing, HQI_NEEDED)                                       \
+    X(capture_info, hipStreamGetCaptureInfo, HQI_OPTIONAL)                                         \
     X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode, HQI_NEEDED)                       \
     X(event_create, hipEventCreateWithFlags, HQI_NEEDED)                                           \
     X(event_destroy, hipEventDestroy, HQI_NEEDED)                                                  \
@@ -53,6 +54,7 @@ typedef hipStream_t gpu_stream;
 typedef hipEvent_t gpu_event;
 typedef hipStreamCaptureMode gpu_capture_mode;
 typedef hipStreamCaptureStatus gpu_capture_status;
+typedef unsigned long long gpu_capture_id;
 
 #define GPU_NOT_READY hipErrorNotReady
 #define GPU_STREAM_NON_BLOCKING hipStreamNonBlocking
@@ -61,6 +63,7 @@ typedef hipStreamCaptureStatus gpu_capture_status;
 /* Unlike no flags at all, "portable" alone may give memory that an event does not make visible. */
 #define GPU_HOST_PORTABLE (hipHostMallocPortable | hipHostMallocCoherent)
 #define GPU_CAPTURE_NONE hipStreamCaptureStatusNone
+#define GPU_CAPTURE_INVALIDATED hipStreamCaptureStatusInvalidated
 #define GPU_CAPTURE_RELAXED hipStreamCaptureModeRelaxed
 #define GPU_CAPTURE_IMPLICIT hipErrorStreamCaptureImplicit
 #define GPU_PEER_ALREADY_ON hipErrorPeerAccessAlreadyEnabled
@@ -95,6 +98,15 @@ static bool is_refused_rect(hipError_t result) {
 
 static hipError_t enable_peer(const hq_backend_site *peer) {
     return api.enable_peer((int)peer->index, 0);
+}
+
+/* ROCm 7 repeats a device's fault in every call, under whichever code the fault had. So all count
+ * but those that a healthy runtime may give for a new stream. */
+static bool fault_lasts(int code) {
+    const bool of_capture =
+        code >= hipErrorStreamCaptureUnsupported && code <= hipErrorStreamCaptureWrongThread;
+    return code != hipSuccess && code != hipErrorOutOfMemory && code != hipErrorUnknown &&
+           !of_capture;
 }
 
 #include "dev/current_device.h"

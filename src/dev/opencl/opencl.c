@@ -17,6 +17,8 @@
     X(devices, clGetDeviceIDs, HQI_NEEDED)                                                         \
     X(device_info, clGetDeviceInfo, HQI_NEEDED)                                                    \
     X(context_create, clCreateContext, HQI_NEEDED)                                                 \
+    X(context_info, clGetContextInfo, HQI_NEEDED)                                                  \
+    X(context_retain, clRetainContext, HQI_NEEDED)                                                 \
     X(context_release, clReleaseContext, HQI_NEEDED)                                               \
     X(queue_create, clCreateCommandQueue, HQI_NEEDED)                                              \
     X(queue_create_with, clCreateCommandQueueWithProperties, HQI_OPTIONAL)                         \
@@ -31,6 +33,7 @@
     X(event_wait, clWaitForEvents, HQI_NEEDED)                                                     \
     X(event_release, clReleaseEvent, HQI_NEEDED)                                                   \
     X(buffer_create, clCreateBuffer, HQI_NEEDED)                                                   \
+    X(buffer_info, clGetMemObjectInfo, HQI_NEEDED)                                                 \
     X(buffer_release, clReleaseMemObject, HQI_NEEDED)                                              \
     X(map, clEnqueueMapBuffer, HQI_NEEDED)                                                         \
     X(unmap, clEnqueueUnmapMemObject, HQI_NEEDED)                                                  \
@@ -44,10 +47,23 @@
 
 static struct { CALLS(HQI_API_MEMBER) } api;
 
-enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, MAX_SITES = MAX_DEVICES + 448 };
 
-static cl_device_id devices[MAX_DEVICES];
-static cl_command_queue mapping_queues[MAX_DEVICES]; /* of open devices; never behind any work */
+/* By a site's index: the listed devices, and from MAX_DEVICES on the adopted ones. */
+static cl_device_id devices[MAX_SITES];
+static cl_context contexts[MAX_SITES];             /* of open devices */
+static cl_command_queue mapping_queues[MAX_SITES]; /* likewise; never behind any work */
+
+/* Under the ICD loader, each of a platform's handles starts with the address of one table, through
+ * which the loader calls blindly. */
+static uintptr_t dispatch_tables[MAX_PLATFORMS];
+static bool all_dispatch;
+
+static uintptr_t dispatch_table_of(const void *handle) {
+    uintptr_t table = 0;
+    memcpy(&table, handle, sizeof table);
+    return table;
+}
 
 static const char *error_name(cl_int result) {
     switch (result) {
@@ -92,11 +108,16 @@ static hq_status load(unsigned *device_count) {
     if (check(result, "listing the platforms") != HQ_OK)
         return hq_backend_fail(HQ_ERR_NO_DEVICE, result, "no device: %s", hq_last_error());
     unsigned total = 0;
+    all_dispatch = true;
     for (cl_uint i = 0; i < hqi_min(platform_count, MAX_PLATFORMS) && total < MAX_DEVICES; i++) {
         cl_uint count = 0;
         if (api.devices(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES - total, &devices[total],
-                        &count) == CL_SUCCESS)
-            total = (unsigned)hqi_min(total + count, MAX_DEVICES);
+                        &count) != CL_SUCCESS ||
+            count == 0)
+            continue;
+        dispatch_tables[i] = dispatch_table_of(platforms[i]);
+        all_dispatch &= dispatch_table_of(devices[total]) == dispatch_tables[i];
+        total = (unsigned)hqi_min(total + count, MAX_DEVICES);
     }
     *device_count = total;
     return HQ_OK;
@@ -106,19 +127,19 @@ static void describe(unsigned index, char *model, size_t size) {
     api.device_info(devices[index], CL_DEVICE_NAME, size, model, NULL);
 }
 
-static hq_status open_device(hq_backend_site *site) {
+/* Takes over a reference to the context. */
+static hq_status open_in(hq_backend_site *site, cl_context context) {
     cl_int result = CL_SUCCESS;
-    cl_context context = api.context_create(NULL, 1, &devices[site->index], NULL, NULL, &result);
-    HQI_TRY(check(result, "creating a context"));
     mapping_queues[site->index] = api.queue_create(context, devices[site->index], 0, &result);
     if (result != CL_SUCCESS)
         api.context_release(context);
-    site->context = context;
+    else
+        site->context = contexts[site->index] = context;
     /* Some GPU drivers spin in clWaitForEvents; a CPU's driver needs that core for its kernels.
      * Some also block in a copy of pageable memory that was asked not to. */
     cl_device_type type = CL_DEVICE_TYPE_GPU;
     api.device_info(devices[site->index], CL_DEVICE_TYPE, sizeof type, &type, NULL);
-    site->traits = type & CL_DEVICE_TYPE_CPU ? HQ_BACKEND_PAGEABLE_ASYNC : HQ_BACKEND_SYNC_SPINS;
+    site->traits |= type & CL_DEVICE_TYPE_CPU ? HQ_BACKEND_PAGEABLE_ASYNC : HQ_BACKEND_SYNC_SPINS;
     /* A runtime with no clock, such as rusticl 22, gives every event the same times, and no error.
      */
     size_t resolution = 1;
@@ -129,7 +150,69 @@ static hq_status open_device(hq_backend_site *site) {
     return check(result, "creating a queue");
 }
 
+static hq_status open_device(hq_backend_site *site) {
+    cl_int result = CL_SUCCESS;
+    cl_context context = api.context_create(NULL, 1, &devices[site->index], NULL, NULL, &result);
+    HQI_TRY(check(result, "creating a context"));
+    return open_in(site, context);
+}
+
+/* False for a handle that would crash the loader. */
+static bool may_be_handle(const void *handle) {
+    const uintptr_t table = dispatch_table_of(handle);
+    bool known = !all_dispatch;
+    for (size_t i = 0; i < MAX_PLATFORMS; i++)
+        known |= table != 0 && table == dispatch_tables[i];
+    return known;
+}
+
+static hq_status check_membership(cl_context context, cl_device_id device) {
+    enum { MAX_MEMBERS = 256 };
+    cl_device_id members[MAX_MEMBERS];
+    size_t size = 0;
+    const cl_int result = may_be_handle(context) ? api.context_info(context, CL_CONTEXT_DEVICES,
+                                                                    sizeof members, members, &size)
+                                                 : CL_INVALID_CONTEXT;
+    if (result == CL_INVALID_CONTEXT)
+        return hq_backend_fail(
+            HQ_ERR_INVALID, result,
+            "it is no cl_context of a listed platform; is it of another vendor?");
+    HQI_TRY(check(result, "asking for the context's devices"));
+    for (size_t i = 0; i < size / sizeof(cl_device_id); i++) {
+        if (members[i] == device)
+            return HQ_OK;
+    }
+    return HQI_ERROR(HQ_ERR_INVALID, "native_device is not one of the context's devices");
+}
+
+/* From `first` on; MAX_SITES if there is none. */
+static unsigned find_site(cl_context context, unsigned first) {
+    while (first < MAX_SITES && contexts[first] != context)
+        first++;
+    return first;
+}
+
+static hq_status context_adopt(hq_backend_site *site, void *native_device) {
+    if (!native_device)
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "native_device is NULL, but OpenCL needs the cl_device_id; "
+                         "is the context of another vendor?");
+    HQI_TRY(check_membership(site->context, native_device));
+    site->index = find_site(site->context, 0);
+    if (site->index < MAX_DEVICES) {
+        site->traits = 0;
+        return HQ_OK;
+    }
+    site->index = find_site(NULL, MAX_DEVICES);
+    if (site->index == MAX_SITES)
+        return HQI_ERROR(HQ_ERR_LIMIT, "hq has no room for another context");
+    devices[site->index] = native_device;
+    HQI_TRY(check(api.context_retain(site->context), "retaining the context"));
+    return open_in(site, site->context);
+}
+
 static void close_device(const hq_backend_site *site) {
+    contexts[site->index] = NULL;
     api.queue_release(mapping_queues[site->index]);
     api.context_release(site->context);
 }
@@ -187,8 +270,7 @@ static hq_status stream_adopt(hq_backend_site *site) {
     if (context != site->context)
         return HQI_ERROR(HQ_ERR_WRONG_DEVICE,
                          "the queue is of another context; create it in the one that "
-                         "hq_device_native gives for opencl:%u",
-                         site->index);
+                         "hq_device_native gives, or pass its own to hq_device_wrap");
     if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
         return HQI_ERROR(HQ_ERR_UNSUPPORTED, "the queue is out of order; wrap an in-order one");
     if (!(properties & CL_QUEUE_PROFILING_ENABLE))
@@ -267,6 +349,26 @@ static hq_status memory_alloc(const hq_backend_site *site, size_t size, hq_backe
     if (result != CL_SUCCESS)
         api.buffer_release(memory->owner);
     return check(result, "mapping a buffer");
+}
+
+static hq_status memory_adopt(const hq_backend_site *site, void *native, size_t size) {
+    cl_context context = NULL;
+    size_t capacity = 0;
+    const cl_int result =
+        api.buffer_info(native, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL);
+    if (result == CL_INVALID_MEM_OBJECT)
+        return hq_backend_fail(HQ_ERR_INVALID, result, "the memory is no cl_mem");
+    HQI_TRY(check(result, "asking for the buffer's context"));
+    if (context != site->context)
+        return HQI_ERROR(HQ_ERR_WRONG_DEVICE,
+                         "the cl_mem is of another context; create it in the one that "
+                         "hq_device_native gives, or pass its own to hq_device_wrap");
+    HQI_TRY(check(api.buffer_info(native, CL_MEM_SIZE, sizeof capacity, &capacity, NULL),
+                  "asking for the buffer's size"));
+    if (size > capacity)
+        return HQI_ERROR(HQ_ERR_INVALID, "%zu bytes are out of bounds: the cl_mem has %zu", size,
+                         capacity);
+    return HQ_OK;
 }
 
 static void memory_free(const hq_backend_site *site, const hq_backend_memory *memory) {
@@ -354,4 +456,6 @@ const hq_backend hqi_opencl_backend = {
     .copy_async = copy_async,
     .fill_async = fill_async,
     .copy_2d_async = copy_2d_async,
+    .context_adopt = context_adopt,
+    .memory_adopt = memory_adopt,
 };

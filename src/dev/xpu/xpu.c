@@ -209,6 +209,14 @@ static hq_status copy_to_peer(const hq_backend_site *site, const hq_backend_site
     return is_unsupported(result) ? HQ_ERR_UNSUPPORTED : check(result, "copying to another card");
 }
 
+/* A second-generation card refuses new streams to a process whose fault had a record behind it. A
+ * first-generation one that has given up on a wait gives up on all. */
+static bool fault_lasts(int code) {
+    const int error = abs(code);
+    return error == XPUERR_EVENTWAIT || error == XPUERR_TIMEOUT || error == XPUERR_ABNORMAL ||
+           error == XPUERR_KEXCEPTION || error == XPUERR_HWEXCEPTION;
+}
+
 const hq_backend hqi_xpu_backend = {
     .size = sizeof(hq_backend),
     .load = load,
@@ -230,4 +238,5 @@ const hq_backend hqi_xpu_backend = {
     .copy = copy,
     .copy_async = copy_async,
     .copy_to_peer = copy_to_peer,
+    .fault_lasts = fault_lasts,
 };
