@@ -58,7 +58,14 @@ foreach(vendor IN LISTS hq_backends)
   endif()
 endforeach()
 
+if(TARGET cuda_graph AND cuda IN_LIST hq_backends)
+  foreach(name graph ipc_event peer_copy)
+    real_test(cuda ${name} cuda_${name})
+  endforeach()
+endif()
+
 # Every example has to be clean under the checker.
 get_property(tests DIRECTORY PROPERTY TESTS)
-list(FILTER tests INCLUDE REGEX "\\.(examples|server|demo|barrier|frames|halo[a-z_]*)$")
+list(FILTER tests INCLUDE REGEX
+  "\\.(examples|server|demo|barrier|frames|halo[a-z_]*|graph|ipc_event|peer_copy)$")
 set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT HQ_CHECK=abort)
