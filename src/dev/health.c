@@ -69,8 +69,8 @@ void hqi_device_suspect(hq_device *device, int code) {
 hq_status hq_device_status(hq_device *device) {
     HQI_REQUIRE(device);
     HQI_TRY(hqi_device_check_process(device));
-    if (device->is_cpu || !hqi_device_use_if_open(device)) /* then hq has no context there */
-        return HQ_OK;
+    if (device->is_cpu || !hqi_device_use_if_open(device)) /* no context to ask */
+        return hqi_device_unless_ruined(device, HQ_OK);
     const hq_status status = hqi_device_examine(device);
     hqi_device_unuse(device);
     return status;

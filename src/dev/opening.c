@@ -27,6 +27,7 @@ void hqi_device_settle_in(hq_device *device, hq_backend_site site) {
         site.traits |= HQ_BACKEND_NO_ASYNC_COPY;
     device->site = site;
     device->open = true;
+    atomic_store(&device->ruined, false); /* after a shutdown the context may be a new one */
     /* The runtime may have registered its own teardown by now, and hq has to stop before that. */
     hqi_process_watch_exit();
 }
@@ -95,7 +96,6 @@ void hqi_device_rest(hq_device *device) {
         if (backend->table.close)
             backend->table.close(&device->site);
         hqi_peers_forget(device);
-        atomic_store(&device->ruined, false); /* the next context may be a new one */
         device->open = false;
     }
     uv_mutex_unlock(&backend->mutex);

@@ -1,5 +1,6 @@
 #include "queue/queue.h"
 
+#include "dev/health.h"
 #include "diagnostics/skips.h"
 
 /* Cold, so that its labels stay out of the stack frame of every step. */
@@ -34,4 +35,11 @@ bool hqi_queue_skips_slowly(hq_queue *queue, const char *kind, const char *name)
     if (timeline->failed && kind && !timeline->skip_noted)
         note_skip(queue, kind, name);
     return timeline->failed;
+}
+
+void hqi_queue_fail_slowly(hq_queue *queue, hq_status status, const char *what) {
+    const int code = hq_last_error_code();
+    hqi_timeline_fail_with(&queue->timeline, status, code, hqi_format("%s failed", what).text,
+                           hq_last_error());
+    hqi_device_suspect(queue->device, code);
 }

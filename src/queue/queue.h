@@ -84,11 +84,13 @@ static inline bool hqi_queue_skips(hq_queue *queue, const char *kind, const char
            hqi_queue_skips_slowly(queue, kind, name);
 }
 
+/* The part of hqi_queue_fail that is seldom needed. */
+void hqi_queue_fail_slowly(hq_queue *queue, hq_status status, const char *what);
+
 /* For a step: unless `status` is HQ_OK, fails the queue with this thread's last error. */
 static inline void hqi_queue_fail(hq_queue *queue, hq_status status, const char *what) {
     if (HQI_UNLIKELY(status != HQ_OK))
-        hqi_timeline_fail_with(&queue->timeline, status, hq_last_error_code(),
-                               hqi_format("%s failed", what).text, hq_last_error());
+        hqi_queue_fail_slowly(queue, status, what);
 }
 
 /* For a step: these bracket work on the host. */
