@@ -32,7 +32,9 @@ enum {
 HQ_API hq_status hq_buffer_create(hq_device *device, size_t size, unsigned flags, hq_buffer **out);
 
 /** Borrows a device pointer, a `cl_mem` or host memory, which must outlive the work that uses it.
- * hq never frees it, and without HQ_BUFFER_PINNED takes host memory to be pageable. */
+ * hq never frees it, and without HQ_BUFFER_PINNED takes host memory to be pageable.
+ * @return HQ_ERR_WRONG_DEVICE for a `cl_mem` of another context; HQ_ERR_INVALID for one too small.
+ */
 HQ_API hq_status hq_buffer_wrap(hq_device *device, void *native, size_t size, unsigned flags,
                                 hq_buffer **out);
 

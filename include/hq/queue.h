@@ -110,7 +110,8 @@ HQ_API hq_status hq_queue_query(hq_queue *queue);
 HQ_API hq_status hq_queue_sync(hq_queue *queue, uint64_t timeout_ns);
 
 /** Work given after this call runs again, once the earlier work has ended or been skipped. Earlier
- * recordings keep their error. Harmless on a queue that has not failed. */
+ * recordings keep their error. Harmless on a queue that has not failed.
+ * @return The fault of a ruined device, with nothing queued; see hq_device_status(). */
 HQ_API hq_status hq_queue_recover(hq_queue *queue);
 
 /** Skips all work given so far that has not started, or is not yet with the driver, and runs its

@@ -25,7 +25,8 @@ typedef struct hqi_saved_error {
 hqi_saved_error hqi_error_save(void);
 
 static inline hq_status hqi_error_restore(hq_status status, const hqi_saved_error *saved) {
-    return hq_backend_fail(status, saved->code, "%s", saved->message);
+    hq_backend_fail(status, saved->code, "%s", saved->message);
+    return status;
 }
 
 /* Returns from the calling function unless the call gives HQ_OK. */

@@ -138,8 +138,9 @@ static hq_status borrow(const char *call, hq_device *device, void *native, size_
     if (status != HQ_OK) {
         hqi_buffer_destroy(*out);
         *out = NULL;
-        return hq_backend_fail(status, hq_last_error_code(), "%s on %s: %s", call, device->name,
-                               hq_last_error());
+        hq_backend_fail(status, hq_last_error_code(), "%s on %s: %s", call, device->name,
+                        hq_last_error());
+        return status;
     }
     (*out)->memory.native = native;
     (*out)->wrapped = true;
