@@ -35,7 +35,8 @@ HQ_API void hq_event_release(hq_event *event);
 /** The device that the event is bound to, or NULL. */
 HQ_API hq_device *hq_event_device(const hq_event *event);
 
-/** Makes the event stand for all that `queue` has been given so far.
+/** Makes the event stand for all that `queue` has been given so far. On an idle blocking queue
+ * the recording is complete on return, unless the device keeps it for a second.
  * @return HQ_ERR_WRONG_DEVICE if the event is bound to another device. */
 HQ_API hq_status hq_event_record(hq_event *event, hq_queue *queue);
 

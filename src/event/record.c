@@ -1,7 +1,9 @@
 /* Every way of giving an event a recording. */
 #include "event/event.h"
 
+#include "base/deadline.h"
 #include "event/import.h"
+#include "order/await.h"
 #include "order/join.h"
 #include "order/promise.h"
 #include "order/stamp.h"
@@ -137,16 +139,42 @@ static hq_status record(hq_event *event, hq_queue *queue, bool once) {
     return status;
 }
 
+/* How long a record on a blocking device queue may take to pass the stream: 0 if work lies before
+ * it. There is a limit, as streams may share a hardware queue with another's work. */
+static uint64_t grace_if_idle(hq_queue *queue) {
+    uint64_t grace_ns = HQI_SECOND;
+    if (hqi_device_check_process(queue->device) != HQ_OK ||
+        hqi_shared_probe(queue, &grace_ns) != HQ_OK)
+        return 0;
+    hqi_lock_take(&queue->timeline.lock);
+    const bool idle = !queue->dirty && hqi_point_is_complete(hqi_queue_known_tail(queue));
+    hqi_lock_give(&queue->timeline.lock);
+    return idle ? grace_ns : 0;
+}
+
+/* On an idle blocking queue the recording is complete on return, as it is on the CPU. */
+static hq_status record_on_any(hq_event *event, hq_queue *queue, bool once) {
+    if (!HQI_UNLIKELY(queue->blocking && queue->stream) || (once && hq_event_is_recorded(event)))
+        return record(event, queue, once);
+    const uint64_t grace_ns = grace_if_idle(queue);
+    HQI_TRY(record(event, queue, once));
+    const hqi_point point = grace_ns ? hqi_event_snapshot(event) : (hqi_point){0};
+    size_t index = 0;
+    hqi_await_any(&point, 1, HQI_AWAIT_SLEEP, hqi_deadline(grace_ns), &index);
+    hqi_point_release(point);
+    return HQ_OK;
+}
+
 hq_status hq_event_record(hq_event *event, hq_queue *queue) {
     HQI_REQUIRE(event);
     HQI_REQUIRE(queue);
-    return record(event, queue, false);
+    return record_on_any(event, queue, false);
 }
 
 hq_status hq_event_record_once(hq_event *event, hq_queue *queue) {
     HQI_REQUIRE(event);
     HQI_REQUIRE(queue);
-    return record(event, queue, true);
+    return record_on_any(event, queue, true);
 }
 
 hq_status hq_event_record_device(hq_event *event, hq_device *device) {

@@ -192,8 +192,6 @@ bool hqi_cache_trim(hq_device *device) {
         if (!block->home_end_known)
             hqi_point_release(renew_home_end(block));
         if (block->home_end_known) {
-            /* Work that has ended unseen must not keep memory from an allocation that needs it. */
-            hqi_point_poll(block->home_end);
             hqi_buffer_dispose(block);
             any = true;
         } else {

@@ -58,16 +58,18 @@ static bool take_next_end(hq_buffer *buffer) {
     return buffer->awaited.source != NULL;
 }
 
-/* Host work that held a reference is over, even if its queue has yet to count it. */
-static bool has_to_wait(const hq_buffer *buffer) {
-    return (hqi_buffer_is_temporary(buffer) || hqi_mark_of(buffer->awaited)) &&
-           !hqi_point_is_complete(buffer->awaited);
+/* Host work that held a reference is over, even if its queue has yet to count it. A temporary's
+ * work may have ended unseen, while an allocation needs its memory now. */
+static bool has_to_wait(const hq_buffer *buffer, bool polls) {
+    if (!hqi_buffer_is_temporary(buffer))
+        return hqi_mark_of(buffer->awaited) && !hqi_point_is_complete(buffer->awaited);
+    return !(polls ? hqi_point_poll(buffer->awaited) : hqi_point_is_complete(buffer->awaited));
 }
 
 /* False if a lease is left, whose end then fires the buffer's waiter. */
-static bool end_leases(hq_buffer *buffer, hqi_wakeups *wakeups) {
+static bool end_leases(hq_buffer *buffer, bool polls, hqi_wakeups *wakeups) {
     while (take_next_end(buffer)) {
-        if (has_to_wait(buffer)) {
+        if (has_to_wait(buffer, polls)) {
             hqi_happens_before(buffer); /* another thread goes on from here */
             hqi_point_watch(buffer->awaited, &buffer->waiter, wakeups);
             return false;
@@ -80,7 +82,7 @@ static bool end_leases(hq_buffer *buffer, hqi_wakeups *wakeups) {
 static void look_again(hqi_follow_up *follow_up, hqi_wakeups *wakeups) {
     hq_buffer *buffer = HQI_OWNER(follow_up, hq_buffer, follow_up);
     hq_device *device = buffer->device;
-    if (end_leases(buffer, wakeups)) {
+    if (end_leases(buffer, false, wakeups)) {
         if (buffer->capacity || buffer->release)
             hand_to_janitor(buffer);
         else
@@ -100,7 +102,7 @@ static void lease_ended(hqi_waiter *waiter, hqi_wakeups *wakeups) {
 void hqi_buffer_dispose(hq_buffer *buffer) {
     hqi_wakeups wakeups = {0};
     buffer->waiter.fire = lease_ended;
-    if (!end_leases(buffer, &wakeups))
+    if (!end_leases(buffer, true, &wakeups))
         hqi_wakeups_flush(&wakeups);
     else if (buffer->capacity && !buffer->device->is_cpu)
         hand_to_janitor(buffer);

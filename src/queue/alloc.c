@@ -108,11 +108,19 @@ static hq_status list_users(hq_buffer *block, block_users *users) {
     return listed ? HQ_OK : HQI_OUT_OF_MEMORY("a buffer's users");
 }
 
+/* An allocation never stays, and so is no deadlock even in a task of a shared queue. */
+static hq_status lock(hq_queue *queue) {
+    HQI_TRY(hqi_threads_ready());
+    HQI_TRY(hqi_shared_check(queue));
+    hqi_lock_take(&queue->timeline.lock);
+    return HQ_OK;
+}
+
 /* The queue has been given waits that cover these, but the memory must not depend on the user's. */
 static hq_status wait_for_others(hq_queue *queue, const hqi_points *others) {
     if (others->count == 0)
         return HQ_OK;
-    HQI_TRY(hqi_queue_lock(queue));
+    HQI_TRY(lock(queue));
     const hq_status status =
         hqi_queue_reserve(queue, others->count, others->count * HQI_WAIT_SIZE, 0);
     for (size_t i = 0; i < others->count && status == HQ_OK; i++)
@@ -127,7 +135,7 @@ static hq_status enter_as_reader(hq_queue *queue, hq_buffer *buffer) {
     hqi_booking booking;
     HQI_TRY(hqi_booking_open(&booking, &queue->timeline,
                              &(hqi_use){.buffer = buffer, .access = HQ_READ}, 1, true));
-    HQI_TRY(hqi_queue_lock(queue));
+    HQI_TRY(lock(queue));
     hq_status status = hqi_queue_reserve_tail(queue, HQI_NATIVE_PLAIN);
     if (status == HQ_OK && (status = hqi_booking_lock(&booking)) == HQ_OK) {
         hqi_queue_tail(queue, HQI_NATIVE_PLAIN);

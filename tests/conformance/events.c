@@ -267,3 +267,20 @@ CONFORMS(threads_can_share_an_event) {
     OK(hq_device_sync(device, HQ_FOREVER));
     EXPECT(runs == 4 * 300);
 }
+
+TEST_EACH(a_record_on_an_idle_blocking_queue_is_complete_on_return, 3) {
+    static const unsigned flags[] = {HQ_EVENT_BUSY_WAIT, HQ_EVENT_BLOCKING_SYNC, HQ_EVENT_TIMING};
+    make_queue(true);
+    hq_event *own = new_event(flags[variant]);
+    for (int round = 0; round < 20; round++) {
+        OK(hq_event_record(own, queue));
+        OK(hq_event_query(own));
+        if (round % 2)
+            OK(hq_queue_submit(queue, do_nothing, NULL));
+    }
+    hq_promise *promise = hold_back(queue);
+    OK(hq_event_record(own, queue));
+    IS(hq_event_query(own), HQ_NOT_READY);
+    hq_promise_complete(promise, 0);
+    hq_event_release(own);
+}

@@ -76,8 +76,8 @@ class queue : public detail::handle<hq_queue, hq_queue_retain, hq_queue_release>
     template <class Task> void submit(Task &&task) const {
         using Function = std::decay_t<Task>;
         if constexpr (detail::travels_by_copy<Function>) {
-            Function copy(std::forward<Task>(task));
-            const hq_task small{detail::calls<Function>::task, std::addressof(copy), sizeof copy,
+            Function own(std::forward<Task>(task));
+            const hq_task small{detail::calls<Function>::task, std::addressof(own), sizeof own,
                                 nullptr, nullptr};
             check(hq_queue_submit_task(get(), &small));
         } else {
