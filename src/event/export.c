@@ -128,7 +128,8 @@ hq_status hq_event_export(hq_event *event, int *fd) {
     *fd = -1;
     HQI_REQUIRE(event);
     HQI_TRY(hqi_check_process());
-    const hqi_point point = hqi_event_snapshot(event);
+    hqi_point point = {0};
+    HQI_TRY(hqi_event_snapshot_to_watch(event, &point));
     const hq_status status = start(point, hqi_event_haste(event), fd);
     if (status != HQ_OK)
         hqi_point_release(point);
