@@ -92,6 +92,9 @@ TEST(an_exception_travels_across_devices_and_is_freed_with_its_failure) {
         const hq::queue source{subject()};
         const hq::queue sink{cpu};
         hq::event done{subject()};
+        // A failure from before a queue's first recover stays for as long as the queue does.
+        source.recover();
+        sink.recover();
         if (way == 0)
             source.submit([] { throw trouble{7}; });
         else if (way == 1)
