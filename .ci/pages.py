@@ -22,7 +22,8 @@ for page in [*pathlib.Path().glob("*.md"), *pathlib.Path("docs").glob("*.md")]:
     for code in re.findall(r"^```cpp\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if subprocess.run(COMPILE_CXX, input=code, text=True).returncode != 0:
             faults.append(f"{page}: a block of C++ does not compile")
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+    prose = re.sub(r"```.*?```|`.*?`", "", text, flags=re.DOTALL)  # a lambda looks like a link
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         if not target.exists() or anchor and anchor not in anchors(target):
             faults.append(f"{page}: no such place as {file}#{anchor}")
