@@ -55,6 +55,7 @@ typedef struct hqi_device_cache {
     hqi_lock lock; /* guards the rest */
     size_t in_use; /* bytes, like the next */
     size_t cached;
+    hq_buffer *latest;    /* the block released last, which is on no shelf yet; may be NULL */
     hqi_list shelves[64]; /* by the power of two of a block's size; oldest first */
 } hqi_device_cache;
 

@@ -97,29 +97,58 @@ static size_t change_count(hq_buffer *block, int change) {
     return refs;
 }
 
+/* Under the cache's lock, like the next two. */
+static void hand_out(hqi_device_cache *cache, hq_buffer *block) {
+    hqi_happens_after(block);
+    hqi_happens_after(block->leases);
+    block->state = HQI_TEMPORARY_IN_USE;
+    change_count(block, 1);
+    cache->cached -= block->capacity;
+    cache->in_use += block->capacity;
+}
+
+static void shelve_latest(hqi_device_cache *cache) {
+    hq_buffer *block = cache->latest;
+    if (block)
+        hqi_list_append(shelf_for(block->device, block->capacity), &block->link);
+    cache->latest = NULL;
+}
+
+static void put_back(hqi_device_cache *cache, hq_buffer *block) {
+    shelve_latest(cache);
+    block->state = HQI_TEMPORARY_CACHED;
+    cache->latest = block;
+    cache->cached += block->capacity;
+}
+
+hq_buffer *hqi_cache_take_again(hq_device *device, const hqi_timeline *timeline, size_t size,
+                                bool host) {
+    hqi_device_cache *cache = &device->cache;
+    hqi_lock_take(&cache->lock);
+    hq_buffer *block = cache->latest;
+    const bool suits = block && block->home == timeline && block->size == size &&
+                       block->memory.host == host && !block->ordered &&
+                       !atomic_load(&block->has_leases);
+    if (suits) {
+        cache->latest = NULL;
+        hand_out(cache, block);
+    }
+    hqi_lock_give(&cache->lock);
+    return suits ? block : NULL;
+}
+
 hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
     hqi_device_cache *cache = &device->cache;
     hqi_list *shelf = shelf_for(device, request->size);
     hqi_lock_take(&cache->lock);
+    shelve_latest(cache);
     hq_buffer *block = find(shelf, request);
     if (block) {
         hqi_list_remove(shelf, &block->link);
-        hqi_happens_after(block);
-        hqi_happens_after(block->leases);
-        block->state = HQI_TEMPORARY_IN_USE;
-        change_count(block, 1);
-        cache->cached -= block->capacity;
-        cache->in_use += block->capacity;
+        hand_out(cache, block);
     }
     hqi_lock_give(&cache->lock);
     return block;
-}
-
-/* Under the cache's lock. */
-static void shelve(hq_buffer *block) {
-    block->state = HQI_TEMPORARY_CACHED;
-    hqi_list_append(shelf_for(block->device, block->capacity), &block->link);
-    block->device->cache.cached += block->capacity;
 }
 
 void hqi_cache_retain(hq_buffer *buffer) {
@@ -160,7 +189,7 @@ void hqi_cache_release(hq_buffer *buffer) {
         if (calls_vendor)
             hqi_lock_take(&cache->lock);
         cache->in_use -= buffer->capacity;
-        shelve(buffer);
+        put_back(cache, buffer);
     }
     hqi_lock_give(&cache->lock);
     hqi_point_release(replaced);
@@ -177,6 +206,7 @@ bool hqi_cache_trim(hq_device *device) {
     hqi_device_cache *cache = &device->cache;
     hqi_list blocks = {0};
     hqi_lock_take(&cache->lock);
+    shelve_latest(cache);
     for (size_t i = 0; i < HQI_COUNT(cache->shelves) && cache->cached > 0; i++) {
         for (hqi_link *link; (link = hqi_list_pop(&cache->shelves[i]));) {
             block_at(link)->state = HQI_TEMPORARY_DISPOSED;
@@ -196,7 +226,7 @@ bool hqi_cache_trim(hq_device *device) {
             any = true;
         } else {
             hqi_lock_take(&cache->lock);
-            shelve(block);
+            put_back(cache, block);
             hqi_lock_give(&cache->lock);
         }
     }

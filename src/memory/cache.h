@@ -28,6 +28,11 @@ typedef struct hqi_cache_request {
 /* A block with one more reference, or NULL. It still has its leases. */
 hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request);
 
+/* The short way for a temporary per step: the latest block, if it is that queue's, is just what an
+ * unordered request asks for, and has no other users. Else NULL. */
+hq_buffer *hqi_cache_take_again(hq_device *device, const hqi_timeline *timeline, size_t size,
+                                bool host);
+
 /* For a temporary. Its count changes under the cache's lock, which its last release needs anyway.
  * Call with no lock held. */
 void hqi_cache_retain(hq_buffer *buffer);

@@ -207,7 +207,7 @@ static hq_status refit(hq_queue *queue, hq_buffer **block, size_t size, unsigned
     return (*block)->ordered && !users.idle ? enter_as_reader(queue, *block) : HQ_OK;
 }
 
-static void tell_checker(hq_queue *queue, hq_buffer *buffer) {
+__attribute__((noinline)) static void tell_checker(hq_queue *queue, hq_buffer *buffer) {
     hqi_timeline *timeline = &queue->timeline;
     const hqi_use whole = {buffer, HQ_WRITE, hqi_extent_of(0, buffer->size)};
     hqi_shadow_forget(&buffer->shadow);
@@ -225,10 +225,14 @@ static hq_status make_new(hq_queue *queue, size_t size, unsigned flags, hq_buffe
     return HQ_OK;
 }
 
-static hq_status obtain(hq_queue *queue, size_t size, unsigned flags, hq_buffer **out) {
-    hqi_cache_request request = {.size = size,
-                                 .host = queue->device->is_cpu || (flags & HQ_BUFFER_HOST),
-                                 .timeline = &queue->timeline};
+static bool is_on_host(const hq_queue *queue, unsigned flags) {
+    return queue->device->is_cpu || (flags & HQ_BUFFER_HOST);
+}
+
+__attribute__((noinline)) static hq_status obtain(hq_queue *queue, size_t size, unsigned flags,
+                                                  hq_buffer **out) {
+    hqi_cache_request request = {
+        .size = size, .host = is_on_host(queue, flags), .timeline = &queue->timeline};
     hq_buffer *block = hqi_cache_take(queue->device, &request);
     if (!block)
         block = take_from_anyone(queue, &request);
@@ -256,7 +260,11 @@ hq_status hq_queue_alloc(hq_queue *queue, size_t size, unsigned flags, hq_buffer
     HQI_TRY(hqi_device_check_process(queue->device));
     if (size == 0)
         return hqi_buffer_allocate(queue->device, 0, 0, flags, out);
-    HQI_TRY(obtain(queue, size, flags, out));
+    if (!(flags & HQ_BUFFER_ORDERED))
+        *out =
+            hqi_cache_take_again(queue->device, &queue->timeline, size, is_on_host(queue, flags));
+    if (!*out)
+        HQI_TRY(obtain(queue, size, flags, out));
     if (HQI_UNLIKELY(queue->timeline.strand))
         tell_checker(queue, *out);
     return HQ_OK;

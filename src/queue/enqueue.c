@@ -42,11 +42,15 @@ __attribute__((cold, noinline)) static hq_status reject_use(const hq_use *use, s
                      what.text, use->size, use->offset, use->buffer->size);
 }
 
+static bool is_valid(const hq_use *use) {
+    return use->buffer && hqi_access_is_known(use->access) && use->offset <= use->buffer->size &&
+           use->size <= use->buffer->size - use->offset;
+}
+
 static hq_status read_uses(const hq_work *work, hqi_use *uses) {
     for (size_t i = 0; i < work->use_count; i++) {
         const hq_use *use = &work->uses[i];
-        if (!use->buffer || !hqi_access_is_known(use->access) || use->offset > use->buffer->size ||
-            use->size > use->buffer->size - use->offset)
+        if (!is_valid(use))
             return reject_use(use, i);
         const size_t size = use->size ? use->size : use->buffer->size - use->offset;
         uses[i] = (hqi_use){use->buffer, use->access, hqi_extent_of(use->offset, size)};
@@ -92,19 +96,8 @@ static bool is_plain(const hq_queue *queue, const hqi_use *uses, size_t count) {
     return plain;
 }
 
-/* Then the smallest operation will do, and the cache traffic goes with the size. */
-static bool is_bare_call(const hq_work *work) {
-    bool bare = work->task && !work->name && !work->cleanup && work->arg_size == 0;
-    for (size_t i = 0; i < work->use_count && bare; i++)
-        bare = hqi_buffer_is_temporary(work->uses[i].buffer);
-    return bare;
-}
-
 /* `*accepted` says whether the operation has taken the cleanup over. */
 static hq_status give(hq_queue *queue, const hq_work *work, const hqi_use *uses, bool *accepted) {
-    const bool plain = is_plain(queue, uses, work->use_count);
-    if (plain && is_bare_call(work))
-        return hq_queue_submit(queue, work->task, work->arg);
     if (work->range) {
         HQI_TRY(hqi_check_process());
         HQI_TRY(hqi_team_prepare(queue));
@@ -115,7 +108,7 @@ static hq_status give(hq_queue *queue, const hq_work *work, const hqi_use *uses,
     const hqi_op_type *type = work->task     ? &hqi_task_type
                               : work->launch ? hqi_launch_type(queue)
                                              : &hqi_parallel_type;
-    if (plain) {
+    if (is_plain(queue, uses, work->use_count)) {
         HQI_TRY(hqi_submit_begin_plain(queue, size));
         *accepted = true;
         write_op(queue, work, size, name_size);
@@ -161,11 +154,32 @@ __attribute__((cold, noinline)) static hq_status clean_up(const hq_work *work, h
     return hqi_error_restore(status, &error);
 }
 
-hq_status hq_queue_enqueue(hq_queue *queue, const hq_work *work) {
-    HQI_REQUIRE(work);
+__attribute__((noinline)) static hq_status enqueue_any(hq_queue *queue, const hq_work *work) {
     bool accepted = false;
     const hq_status status = check_and_give(queue, work, &accepted);
     return accepted || !work->cleanup ? status : clean_up(work, status);
+}
+
+/* Valid work that a submit does just as well: a bare task that uses only its queue's temporaries,
+ * whose last release covers it. */
+static bool is_bare_call(const hq_queue *queue, const hq_work *work) {
+    if (!queue || !queue->plain || work->size != sizeof *work || !work->task || work->launch ||
+        work->range || work->name || work->cleanup || work->arg_size > 0)
+        return false;
+    if (work->use_count > (work->uses ? MAX_USES : 0))
+        return false;
+    for (size_t i = 0; i < work->use_count; i++) {
+        const hq_use *use = &work->uses[i];
+        if (!is_valid(use) || use->buffer->home != &queue->timeline || use->buffer->ordered)
+            return false;
+    }
+    return true;
+}
+
+hq_status hq_queue_enqueue(hq_queue *queue, const hq_work *work) {
+    HQI_REQUIRE(work);
+    return is_bare_call(queue, work) ? hq_queue_submit(queue, work->task, work->arg)
+                                     : enqueue_any(queue, work);
 }
 
 static hq_status give_short_form(hq_queue *queue, const hq_work *work) {

@@ -20,11 +20,13 @@ typedef struct {
     const char *name;
 } task_op;
 
+enum { CLOSURE_SIZE = 2 * sizeof(void *) };
+
 /* For a small closure. */
 typedef struct {
     hqi_op op;
     hq_task_fn run;
-    char args[2 * sizeof(void *)];
+    char args[CLOSURE_SIZE];
 } closure_op;
 
 /* Is followed by the copied arguments. */
@@ -182,6 +184,6 @@ static hq_status submit_closure(hq_queue *queue, const hq_task *task) {
 hq_status hq_queue_submit_task(hq_queue *queue, const hq_task *task) {
     HQI_REQUIRE(queue);
     const bool is_closure = task && task->run && task->arg && !task->cleanup && !task->name &&
-                            task->arg_size > 0 && task->arg_size <= sizeof((closure_op){0}).args;
+                            task->arg_size > 0 && task->arg_size <= CLOSURE_SIZE;
     return is_closure && queue->plain ? submit_closure(queue, task) : submit_any(queue, task);
 }
