@@ -22,4 +22,5 @@ foreach(vendor IN LISTS hq_backends)
 endforeach()
 
 add_suite(conformance_static conformance/*.c hq::hq_static)
+set_target_properties(conformance_static test_races_hq_static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 hq_test(cpu.conformance.static COMMAND conformance_static cpu LABELS cpu)

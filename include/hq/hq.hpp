@@ -3,12 +3,16 @@
  *
  * - A device, queue, event or buffer is a value: a copy shares the object, `==` compares identity,
  *   and `get()` lends the C handle. One that is default-constructed or moved from is empty, and
- *   calls on it throw.
+ *   any call on it that can fail throws.
  * - A refused call throws hq::error. An exception that leaves a task fails its queue, travels like
  *   any failure, and is rethrown as itself.
  * - Flags are those of the C API, whose headers have each call's full contract. */
 #ifndef HQ_HQ_HPP
 #define HQ_HQ_HPP
+
+#if __cplusplus < 201703L
+#error "<hq/hq.hpp> needs C++17 or later"
+#endif
 
 #include <hq/cxx/await.hpp>
 #include <hq/cxx/buffer.hpp>

@@ -117,11 +117,11 @@ HQ_API hq_status hq_queue_recover(hq_queue *queue);
 /** Skips all work given so far that has not started, or is not yet with the driver, and runs its
  * cleanups. Running work ends first; a parallel loop starts no more pieces. Recordings behind
  * skipped work fail with HQ_ERR_CANCELLED. Work given after this call runs, as after
- * hq_queue_recover().
+ * hq_queue_recover(), so only an earlier recording shows how the earlier work has ended.
  *
  * Gives up pending waits for events, but no barrier, and no wait that protects a buffer. Never
- * blocks, runs none of the user's code, and does nothing to a queue with nothing left to start or
- * end on the host. Since 1.1. */
+ * blocks, and runs none of the user's code. Does nothing to a queue with nothing left to start or
+ * end on the host, which stays failed if it was. Since 1.1. */
 HQ_API hq_status hq_queue_cancel(hq_queue *queue);
 
 /** In a task, launch function or piece: whether its queue has been cancelled since it was given.

@@ -61,13 +61,14 @@ hq_status hqi_booking_open(hqi_booking *booking, const hqi_timeline *timeline, c
 }
 
 static bool grow_dependencies(hqi_booking *booking) {
-    const size_t size = booking->dependency_capacity * sizeof(hqi_dependency);
+    const size_t capacity = 2 * booking->dependency_capacity + 1;
     const bool few = booking->dependencies == booking->few_dependencies;
-    hqi_dependency *grown = realloc(few ? NULL : booking->dependencies, 2 * size);
+    hqi_dependency *grown = realloc(few ? NULL : booking->dependencies, capacity * sizeof *grown);
     if (!grown)
         return false;
-    booking->dependencies = few ? memcpy(grown, booking->few_dependencies, size) : grown;
-    booking->dependency_capacity *= 2;
+    booking->dependencies =
+        few ? memcpy(grown, booking->few_dependencies, sizeof booking->few_dependencies) : grown;
+    booking->dependency_capacity = capacity;
     return true;
 }
 

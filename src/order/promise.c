@@ -6,6 +6,7 @@
 
 #include <hq/event.h>
 
+#include <errno.h>
 #include <stdlib.h>
 
 void hqi_promise_destroy(hqi_source *source) {
@@ -54,7 +55,8 @@ void hq_promise_complete(hq_promise *promise, int code) {
         return;
     if (code != 0) {
         hqi_failure *failure =
-            hqi_failure_create(HQ_ERR_TASK, code, "a promise was completed with code %d", code);
+            hqi_failure_create(HQ_ERR_TASK, code, "a promise was completed with code %d%s", code,
+                               code == ECANCELED ? " (ECANCELED): it was given up or dropped" : "");
         hqi_source_fail(&promise->source, 1, failure);
         hqi_failure_release(failure);
     }

@@ -50,7 +50,7 @@ static hq_status lock_all(hq_device *device, hqi_fanout_kind kind, hqi_point awa
     all->grace_ns = grace_ns;
     hqi_lock_take(&device->queues_lock);
     hqi_happens_after(&device->queues); /* those that have ended and left */
-    if (device->queue_count > 0 &&
+    if (device->queues.first &&
         !(all->members = malloc(device->queue_count * sizeof *all->members))) {
         hqi_lock_give(&device->queues_lock);
         return HQI_OUT_OF_MEMORY("a list of the device's queues");

@@ -53,7 +53,7 @@ hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point) {
     hqi_point_release(cause.awaited);
     return HQI_ERROR(HQ_ERR_DEADLOCK,
                      "%s would wait for ever: %s cannot get there until this thread returns "
-                     "from its task, or runs the libuv loop that has one",
+                     "from its task, or runs the loop that has one",
                      sync->call, cause.subject.text);
 }
 

@@ -157,6 +157,67 @@ TEST(keep_holds_a_temporary_for_another_queue) {
     hq_promise_complete(promise, 0);
 }
 
+TEST(the_latest_block_takes_on_the_flags_of_each_request) {
+    hq_buffer_release(new_temporary(peer, SIZE, HQ_BUFFER_ORDERED));
+    hq_buffer *unordered = new_temporary(peer, SIZE, 0);
+    IS(hq_buffer_sync(unordered, HQ_READ, 0), HQ_ERR_STATE);
+    hq_buffer_release(unordered);
+    hq_buffer *on_host = new_temporary(peer, SIZE, HQ_BUFFER_HOST);
+    EXPECT(hq_buffer_data(on_host) != NULL);
+    hq_buffer_release(on_host);
+    hq_buffer *ordered = new_temporary(peer, SIZE, HQ_BUFFER_HOST | HQ_BUFFER_ORDERED);
+    OK(hq_buffer_sync(ordered, HQ_READ, HQ_FOREVER));
+    hq_buffer_release(ordered);
+}
+
+static int require_arg(void *arg) {
+    EXPECT(arg != NULL);
+    return 0;
+}
+
+static int launch_requiring_arg(void *stream, void *arg) {
+    (void)stream;
+    return require_arg(arg);
+}
+
+/* Such work takes a short way, with checks of its own. */
+TEST(a_bare_task_on_a_temporary_is_checked_like_any_work) {
+    static hq_use many[1025];
+    hq_buffer *temporary = new_temporary(peer, SIZE, 0);
+    for (size_t i = 0; i < COUNT(many); i++)
+        many[i] = (hq_use){temporary, HQ_READ};
+    const size_t size = sizeof(hq_work);
+    const hq_work bad[] = {
+        {size - 1, require_arg},
+        {size},
+        {size, require_arg, launch_requiring_arg},
+        {size, require_arg, .use_count = 1},
+        {size, require_arg, .uses = &(hq_use){temporary, 4}, .use_count = 1},
+        {size, require_arg, .uses = &(hq_use){temporary, HQ_READ, 1, SIZE}, .use_count = 1}};
+    for (size_t i = 0; i < COUNT(bad); i++)
+        IS(hq_queue_enqueue(peer, &bad[i]), HQ_ERR_INVALID);
+    IS(hq_queue_enqueue(peer,
+                        &(hq_work){size, require_arg, .uses = many, .use_count = COUNT(many)}),
+       HQ_ERR_LIMIT);
+    OK(hq_queue_sync(peer, HQ_FOREVER));
+    hq_buffer_release(temporary);
+}
+
+TEST_EACH(a_bare_task_is_remembered_by_a_foreign_or_ordered_temporary, 2) {
+    make_queue(false);
+    hq_buffer *first = new_temporary(variant ? peer : queue, SIZE, variant ? HQ_BUFFER_ORDERED : 0);
+    void *const block = hq_buffer_native(first);
+    hq_promise *promise = hold_back(peer);
+    OK(use_in_task(peer, first, HQ_WRITE, require_arg, first));
+    if (variant)
+        IS(hq_buffer_sync(first, HQ_READ, 0), HQ_ERR_TIMEOUT);
+    hq_buffer_release(first);
+    hq_buffer *second = new_temporary(queue, SIZE, 0);
+    EXPECT(hq_buffer_native(second) != block);
+    hq_buffer_release(second);
+    hq_promise_complete(promise, 0);
+}
+
 TEST(host_memory_is_aligned) {
     static const size_t sizes[] = {1, 24, 100, 4096, 5000, 8192, 1 << 20};
     for (size_t i = 0; i < COUNT(sizes); i++) {

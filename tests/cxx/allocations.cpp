@@ -1,15 +1,15 @@
-// The wrapper's only way to allocate is `new`, so a class that forbids that shows where it does
-// not.
+// The wrapper allocates only with `new`, so a class that forbids it compiles only where none is.
 #include "harness.hpp"
 
 namespace {
 
-struct small_task {
-    int *total;
-    const int *step;
+class small_task {
+  public:
+    small_task(int *total, const int *step) : total_(total), step_(step) {
+    }
 
     void operator()() const {
-        *total += *step;
+        *total_ += *step_;
     }
     void operator()(void * /*stream*/) const {
         (*this)();
@@ -20,6 +20,10 @@ struct small_task {
 
     static void *operator new(size_t size) = delete;
     static void operator delete(void *object) = delete;
+
+  private:
+    int *total_;
+    const int *step_;
 };
 
 } // namespace

@@ -11,7 +11,7 @@ template <class Handle> void expect_value_semantics(Handle first, const Handle &
     EXPECT(copy == first && copy.get() == first.get() && copy != other);
     const Handle moved = std::move(first);
     // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move): the point of the test
-    EXPECT(moved == copy && !first && first == Handle{});
+    EXPECT(moved == copy && !first && first.get() == nullptr);
     first = other;
     const Handle &same = first;
     first = same;
@@ -111,6 +111,7 @@ TEST(a_dropped_promise_fails_its_recording) {
         joined.join({event});
     }
     EXPECT(status_of([&] { joined.sync(); }) == HQ_ERR_TASK && hq_last_error_code() == ECANCELED);
+    EXPECT(std::string(hq_last_error()).find("dropped") != std::string::npos);
 }
 
 TEST(times_are_durations) {

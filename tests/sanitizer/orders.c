@@ -1,10 +1,10 @@
 /* Each order that hq promises, as the only thing between two accesses to a plain variable. The
  * other suites count with atomics, which the thread sanitizer takes for order. Usage: DEVICE */
+#include "flag.h"
 #include "support.h"
 
 #include <hq/uv.h>
 
-#include <sched.h>
 #include <unistd.h>
 
 enum { ITEMS = 2, ROUNDS = 200 };
@@ -14,18 +14,6 @@ static hq_device *device;
 static hq_queue *first, *second;
 static hq_event *event;
 static long values[ITEMS];
-
-/* The sanitizer takes a relaxed flag for no order. */
-static int raise_flag(void *flag) {
-    atomic_store_explicit((atomic_bool *)flag, true, memory_order_relaxed);
-    return 0;
-}
-
-static int await_flag(void *flag) {
-    while (!atomic_load_explicit((atomic_bool *)flag, memory_order_relaxed))
-        sched_yield();
-    return 0;
-}
 
 static int bump(void *value) {
     ++*(long *)value;

@@ -1,12 +1,11 @@
 /* Programs with one real race each, which the thread sanitizer has to report, and the same programs
  * mended, for which it has to be silent. Usage: CASE racy|mended
  *
- * Flags hold each run to the one order in which the result is right anyway. They are relaxed, so
- * the sanitizer takes them for no order. */
+ * Flags hold each run to the one order in which the result is right anyway. */
+#include "flag.h"
+
 #include <hq/hq.h>
 
-#include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,17 +23,6 @@ static atomic_bool reader_is_up, written, has_read;
 _Noreturn static void give_up(const char *call) {
     fprintf(stderr, "%s: %s\n", call, hq_last_error());
     abort();
-}
-
-static int raise_flag(void *flag) {
-    atomic_store_explicit((atomic_bool *)flag, true, memory_order_relaxed);
-    return 0;
-}
-
-static int await_flag(void *flag) {
-    while (!atomic_load_explicit((atomic_bool *)flag, memory_order_relaxed))
-        sched_yield();
-    return 0;
 }
 
 static int write_shared(void *unused) {
