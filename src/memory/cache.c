@@ -161,7 +161,7 @@ void hqi_cache_retain(hq_buffer *buffer) {
  * replaces. A CPU queue's end is always known, and needs no lock. */
 static hqi_point renew_home_end(hq_buffer *block) {
     hqi_point replaced = block->home_end;
-    if (block->home->traits.has_stream) {
+    if (!block->device->is_cpu) {
         block->home_end = (hqi_point){0};
         block->home_end_known = block->find_home_end(block->home, &block->home_end);
         return replaced;
@@ -181,7 +181,7 @@ void hqi_cache_release(hq_buffer *buffer) {
     hqi_point replaced = {0};
     hqi_lock_take(&cache->lock);
     if (change_count(buffer, -1) == 0 && buffer->state == HQI_TEMPORARY_IN_USE) {
-        const bool calls_vendor = buffer->home->traits.has_stream;
+        const bool calls_vendor = !buffer->device->is_cpu;
         buffer->state = HQI_TEMPORARY_CACHED;
         if (calls_vendor)
             hqi_lock_give(&cache->lock);
