@@ -155,23 +155,26 @@ void hqi_timeline_append_turn(hqi_timeline *timeline, hqi_turn *turn) {
     hqi_ops_publish(&timeline->writer, &type, sizeof(turn_op));
 }
 
-static void drop_owed_references(hqi_timeline *timeline) {
-    hqi_source_release_many(timeline->owed_source, timeline->owed_count);
-    timeline->owed_source = NULL;
-    timeline->owed_count = 0;
+static void pay(hqi_debt debt) {
+    hqi_source_release_many(debt.source, debt.count);
 }
 
-/* A queue tends to wait for the same other queue again and again, and each single release would
- * take that queue's cache line from the thread that is filling it. */
+/* A queue tends to wait for the same one or two neighbours again and again, and each single release
+ * would take that queue's cache line from the thread that is filling it. */
 void hqi_timeline_release_later(hqi_timeline *timeline, hqi_source *source) {
-    if (source->type != timeline->first_span.type) {
+    hqi_debt *debts = timeline->debts;
+    if (source == debts[0].source) {
+        debts[0].count++;
+    } else if (source == debts[1].source) {
+        debts[1].count++;
+    } else if (source->type != timeline->first_span.type) {
         hqi_source_release(source);
-        return;
+    } else {
+        const hqi_debt oldest = debts[1];
+        debts[1] = debts[0];
+        debts[0] = (hqi_debt){source, 1};
+        pay(oldest);
     }
-    if (source != timeline->owed_source)
-        drop_owed_references(timeline);
-    timeline->owed_source = source;
-    timeline->owed_count++;
 }
 
 static const hqi_op_type *peek(hqi_timeline *timeline) {
@@ -182,14 +185,10 @@ static const hqi_op_type *peek(hqi_timeline *timeline) {
  * Otherwise the timeline is idle, and may be gone. */
 static bool rest_and_unlock(hqi_timeline *timeline) {
     bool more = peek(timeline) != NULL;
-    hqi_source *owed =
-        NULL; /* dropped after the lock, as a failure may own an object of the user's */
-    size_t owed_count = 0;
+    hqi_debt debts[2] = {0}; /* paid after the lock, as a failure may own an object of the user's */
     if (!more) {
-        owed = timeline->owed_source;
-        owed_count = timeline->owed_count;
-        timeline->owed_source = NULL;
-        timeline->owed_count = 0;
+        memcpy(debts, timeline->debts, sizeof debts);
+        memset(timeline->debts, 0, sizeof debts);
         hqi_ops_reset(&timeline->store, &timeline->writer, &timeline->reader);
         const bool abandoned = atomic_load(&timeline->handles) == 0;
         more = abandoned && timeline->type->finish(timeline);
@@ -199,7 +198,8 @@ static bool rest_and_unlock(hqi_timeline *timeline) {
     timeline->active = more;
     const bool retired = timeline->retired;
     hqi_lock_give(&timeline->lock);
-    hqi_source_release_many(owed, owed_count);
+    pay(debts[0]);
+    pay(debts[1]);
     if (retired)
         timeline->type->retire(timeline);
     return more;

@@ -54,6 +54,12 @@ typedef struct hqi_timeline_traits {
     bool lingers; /* a worker that runs it dry polls for more before it goes idle */
 } hqi_timeline_traits;
 
+/* References to a source that have yet to be dropped, all in one go. */
+typedef struct hqi_debt {
+    hqi_source *source;
+    size_t count;
+} hqi_debt;
+
 struct hqi_timeline {
     /* The writers', under lock. */
     _Alignas(HQI_CACHE_LINE) hqi_lock lock;
@@ -96,8 +102,7 @@ struct hqi_timeline {
     _Atomic(uint64_t) cancelled_until; /* written under the writers' lock; only rises */
 
     _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
-    hqi_source *owed_source; /* the owner's: references that it has yet to drop, all in one go */
-    size_t owed_count;
+    hqi_debt debts[2]; /* the owner's; the latest first */
 
     hqi_follow_up follow_up; /* the owner's, once the waiter has fired */
     hqi_source *span;   /* the owner's; borrowed from given_span, or the recover that will end it */

@@ -82,14 +82,14 @@ static const hqi_op_type wait_types[2 * HQI_WAIT_KINDS] = {FOR_EACH_KIND(HOST_WA
 
 /* A look at a busy queue's progress takes a cache line from its worker. So once a source has been
  * found far behind, the next few waits are appended unseen; the step will look anyway. */
-static bool is_satisfied(hqi_timeline *waiter, hqi_point point) {
+static bool is_satisfied(hq_queue *queue, hqi_point point) {
+    hqi_timeline *waiter = &queue->timeline;
     if (waiter->waits_unchecked > 0 && waiter->active) {
         waiter->waits_unchecked--;
         return false;
     }
     const uint64_t done = hqi_progress_done(point.source->progress);
-    waiter->waits_unchecked =
-        waiter->traits.lingers && done + FAR_BEHIND < point.count ? FAR_BEHIND : 0;
+    waiter->waits_unchecked = queue->plain && done + FAR_BEHIND < point.count ? FAR_BEHIND : 0;
     if (done < point.count || hqi_point_failure(point))
         return false;
     hqi_timeline_omit_wait(waiter, point);
@@ -103,7 +103,7 @@ bool hqi_queue_can_drop_wait(hq_queue *queue, hqi_point point) {
         return false;
     const hqi_mark *mark = queue->stream ? hqi_mark_of(point) : NULL;
     return (mark && mark->position.source == queue->timeline.given_span) ||
-           is_satisfied(&queue->timeline, point);
+           is_satisfied(queue, point);
 }
 
 /* For a queue that has temporaries. */
@@ -147,15 +147,13 @@ static bool take_apart(const hq_device *device, hqi_points *parts) {
     return true;
 }
 
-hqi_wait_plan hqi_wait_plan_make(const hq_device *device, hqi_point point) {
-    hqi_wait_plan plan = {.whole = point};
-    if (device->is_cpu || !is_join(point) || hqi_point_is_complete(point) ||
-        !hqi_points_reserve(&plan.parts, 1))
-        return plan;
-    plan.parts.items[plan.parts.count++] = hqi_point_retain(point);
-    if (!take_apart(device, &plan.parts))
-        hqi_points_clear(&plan.parts);
-    return plan;
+void hqi_wait_plan_take_apart(hqi_wait_plan *plan, const hq_device *device) {
+    if (!is_join(plan->whole) || hqi_point_is_complete(plan->whole) ||
+        !hqi_points_reserve(&plan->parts, 1))
+        return;
+    plan->parts.items[plan->parts.count++] = hqi_point_retain(plan->whole);
+    if (!take_apart(device, &plan->parts))
+        hqi_points_clear(&plan->parts);
 }
 
 static hq_status check_never_block(hq_queue *queue, const hqi_wait_plan *plan) {

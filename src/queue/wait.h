@@ -29,8 +29,16 @@ typedef struct hqi_wait_plan {
     hqi_points parts; /* empty unless it is taken apart; its joins are there for the checker */
 } hqi_wait_plan;
 
-/* These two with no lock held. */
-hqi_wait_plan hqi_wait_plan_make(const hq_device *device, hqi_point point);
+/* These three with no lock held. */
+void hqi_wait_plan_take_apart(hqi_wait_plan *plan, const hq_device *device);
+
+static inline hqi_wait_plan hqi_wait_plan_make(const hq_device *device, hqi_point point) {
+    hqi_wait_plan plan = {.whole = point};
+    if (!device->is_cpu)
+        hqi_wait_plan_take_apart(&plan, device);
+    return plan;
+}
+
 static inline void hqi_wait_plan_clear(hqi_wait_plan *plan) {
     if (plan->parts.items)
         hqi_points_clear(&plan->parts);
