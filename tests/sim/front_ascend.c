@@ -112,9 +112,15 @@ int aclrtMemcpy2dAsync(void *dst, size_t dst_pitch, const void *src, size_t src_
                 "an asynchronous copy of pageable memory");
     SIM_REQUIRE(kind != 3 || ((uintptr_t)dst | (uintptr_t)src) % 64 == 0,
                 "an unaligned copy within the device");
-    if (kind == 3 && sim_options.no_rects)
+    if (sim_options.no_rects)
         return height % 2 ? NOT_SUPPORTED : BAD_PARAMETER; /* releases differ */
-    sim_copy_rect(stream_of(stream), dst, src, (sim_rect){dst_pitch, src_pitch, width, height});
+    if (kind != 3) {
+        sim_copy_rect(stream_of(stream), dst, src, (sim_rect){dst_pitch, src_pitch, width, height});
+        return 0;
+    }
+    for (size_t row = 0; row < height; row++) /* each takes a place in the stream */
+        sim_copy(stream_of(stream), (char *)dst + row * dst_pitch,
+                 (const char *)src + row * src_pitch, width);
     return 0;
 }
 #endif

@@ -33,7 +33,7 @@ typedef struct sim_profile {
                          * XPU: it bars new streams on its device */
     bool no_clock;      /* OpenCL: as in rusticl 22, every event has the same times */
     bool no_peers;      /* the two devices have no path to each other */
-    bool no_rects;      /* the runtime refuses each 2-D copy within or between devices */
+    bool no_rects;      /* 2-D copies are refused: all on Ascend, else those with no host end */
     int init_error;
 } sim_profile;
 

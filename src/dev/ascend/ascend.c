@@ -279,13 +279,11 @@ static hq_status fill_async(const hq_backend_site *site, hq_backend_place dst, u
     return check(api.fill(hq_backend_address(dst), size, value, size, site->stream), "filling");
 }
 
-/* The runtime does not promise this copy between devices, or unaligned within one. */
-static bool may_try_rect(const hq_backend_site *site, hq_backend_place dst, hq_backend_place src,
-                         const hq_backend_rect *rect) {
-    const uintptr_t starts =
-        (uintptr_t)hq_backend_address(dst) | (uintptr_t)hq_backend_address(src);
-    return api.copy_2d && rect->width <= MAX_RECT_WIDTH && rect->rows <= MAX_RECT_ROWS &&
-           !rect->with_peer && (dst.host || src.host || starts % site->copy_alignment == 0);
+/* With no end on the host the runtime makes a task of each row, and blocks its caller once the
+ * stream is full. */
+static bool may_try_rect(hq_backend_place dst, hq_backend_place src, const hq_backend_rect *rect) {
+    return api.copy_2d && (dst.host || src.host) && rect->width <= MAX_RECT_WIDTH &&
+           rect->rows <= MAX_RECT_ROWS;
 }
 
 /* Releases differ in the code for a kind of copy that the chip lacks. */
@@ -296,7 +294,7 @@ static bool is_refused_rect(int result) {
 
 static hq_status copy_2d_async(const hq_backend_site *site, hq_backend_place dst,
                                hq_backend_place src, const hq_backend_rect *rect) {
-    if (!may_try_rect(site, dst, src, rect))
+    if (!may_try_rect(dst, src, rect))
         return HQ_ERR_UNSUPPORTED;
     const int result =
         api.copy_2d(hq_backend_address(dst), rect->dst_pitch, hq_backend_address(src),
