@@ -37,7 +37,7 @@ static void ruin(uint64_t id) {
 static void add_member(sim_graph *graph, sim_stream *stream) {
     SIM_REQUIRE(graph->member_count < MAX_MEMBERS, "too many streams in a capture");
     graph->members[graph->member_count++] = stream;
-    stream->frontier = (sim_frontier){.capture = graph->id};
+    stream->frontier = (sim_frontier){.capture = graph->id, .stream = stream};
     stream->capturing = true;
 }
 
@@ -154,6 +154,9 @@ static sim_wait_verdict wait_for_ordinary(const sim_stream *stream, const sim_ev
 static sim_wait_verdict wait_for_captured(sim_stream *stream, const sim_event *event) {
     sim_graph *graph = *find(event->frontier.capture);
     SIM_REQUIRE(graph, "a wait for an event of a capture that has ended");
+    SIM_REQUIRE(stream->context->vendor != SIM_HIP || event->frontier.stream != stream ||
+                    stream == graph->members[0],
+                "a forked stream waits for itself, so ending the capture would recurse for ever");
     if (!stream->capturing)
         add_member(graph, stream);
     if (stream->frontier.capture != graph->id) {

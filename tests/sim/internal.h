@@ -39,8 +39,9 @@ typedef struct sim_node_set {
 
 /* A place in a capture. */
 typedef struct sim_frontier {
-    uint64_t capture;     /* 0 outside any */
-    sim_node_set follows; /* directly or not */
+    uint64_t capture;         /* 0 outside any */
+    sim_node_set follows;     /* directly or not */
+    const sim_stream *stream; /* only to compare */
 } sim_frontier;
 
 struct sim_stream {
