@@ -90,7 +90,12 @@ static hq_status issue_parts(hq_queue *queue, const hqi_op_type *type, hqi_captu
     const size_t count = hqi_captured_count(captured);
     HQI_TRY(reserve(queue, count, type->size));
     for (size_t i = 0; i < count; i++) {
-        hqi_native_event_write(queue, hqi_captured_part(captured, i)->native);
+        const hqi_captured *part = hqi_captured_part(captured, i);
+        /* A stream follows its own work anyway, and some runtimes crash on such a wait. */
+        if (type == &hqi_native_wait_type &&
+            part->stream->site.stream == queue->stream->site.stream)
+            continue;
+        hqi_native_event_write(queue, part->native);
         hqi_timeline_append(&queue->timeline, type, type->size);
     }
     return issue(queue);
