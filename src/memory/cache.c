@@ -196,6 +196,9 @@ void hqi_cache_release(hq_buffer *buffer) {
 }
 
 void hqi_cache_dispose(hq_buffer *buffer) {
+    /* Its queue may have been unable to take a record, but the steps that name it still need it. */
+    if (!buffer->home_end_known)
+        buffer->home_end = hqi_point_retain(hqi_timeline_so_far(buffer->home));
     hqi_lock_take(&buffer->device->cache.lock);
     buffer->state = HQI_TEMPORARY_DISPOSED;
     hqi_lock_give(&buffer->device->cache.lock);

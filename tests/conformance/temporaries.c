@@ -71,6 +71,21 @@ TEST(a_block_is_reused_behind_a_wait_for_its_other_user) {
     expect_log(log);
 }
 
+TEST(reuse_does_not_bring_back_a_wait_that_a_cancel_has_given_up) {
+    make_queue(false);
+    hq_buffer *log = new_buffer(device, SIZE, HQ_BUFFER_HOST);
+    hq_promise *promise = hold_back(peer);
+    pass_through(new_temporary(queue, SIZE, 0), peer, log, 0);
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    OK(hq_event_record(later, peer));
+    OK(hq_queue_wait_event(queue, later));
+    OK(hq_queue_cancel(queue));
+    hq_buffer_release(new_temporary(queue, SIZE, 0));
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    hq_promise_complete(promise, 0);
+    expect_log(log);
+}
+
 TEST_EACH(another_queue_gets_a_block_only_once_its_work_has_ended, 2) {
     make_queue(false);
     hq_promise *promise = hold_back(queue);

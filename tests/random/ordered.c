@@ -372,7 +372,7 @@ static void tally_freely(size_t thread) {
     const hq_use uses[TALLIES] = {{world.tallies[thread % 2], HQ_READ | HQ_WRITE},
                                   {world.tallies[1 - thread % 2], HQ_READ | HQ_WRITE}};
     const hq_work work = {.size = sizeof work, .task = tally, .uses = uses, .use_count = TALLIES};
-    world.tallied += times;
+    world.tallied += (long)times;
     uv_mutex_unlock(&game.lock);
     sched_yield();
     for (unsigned i = 0; i < times; i++)
