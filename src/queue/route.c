@@ -36,6 +36,7 @@ static void carry(route *self, hq_queue *queue, const hqi_move *move) {
 
 static void deliver(route *self, const hqi_cargo *cargo) {
     hq_queue *queue = cargo->queue;
+    hqi_happens_after(cargo);
     if (!hqi_queue_skips(queue, NULL, NULL)) /* again, as it may have waited long */
         carry(self, queue, cargo->move);
     hqi_wakeups wakeups = {0};
@@ -84,6 +85,7 @@ static route *add(const hq_device *from, const hq_device *to) {
 hq_status hqi_route_send(hqi_cargo *cargo) {
     const hq_device *from = hqi_move_home(cargo->move->src);
     const hq_device *to = hqi_move_home(cargo->move->dst);
+    hqi_happens_before(cargo);
     hqi_lock_take(&lock);
     route *chosen = find(from, to);
     if (!chosen)

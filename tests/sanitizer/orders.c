@@ -239,6 +239,24 @@ TEST(pieces_lie_between_their_neighbours_on_the_queue) {
     }
 }
 
+/* On an accelerator, a service thread makes such a copy. */
+TEST(a_copy_on_another_devices_queue_lies_between_its_neighbours) {
+    hq_queue *queue = new_queue(open_device("cpu"), 0);
+    hq_buffer *on_device = new_buffer(device, sizeof values, HQ_BUFFER_DEVICE);
+    hq_buffer *on_host = NULL;
+    OK(hq_buffer_wrap(device, values, sizeof values, HQ_BUFFER_HOST, &on_host));
+    for (int round = 0; round < ROUNDS; round++) {
+        OK(hq_queue_submit(queue, bump_all, NULL));
+        OK(hq_queue_copy(queue, on_device, 0, on_host, 0, sizeof values));
+        OK(hq_queue_copy(queue, on_host, 0, on_device, 0, sizeof values));
+    }
+    OK(hq_queue_sync(queue, HQ_FOREVER));
+    EXPECT(values[0] == ROUNDS);
+    hq_buffer_release(on_host);
+    hq_buffer_release(on_device);
+    hq_queue_release(queue);
+}
+
 TEST(copied_arguments_share_nothing_with_earlier_ones) {
     long arguments[32] = {0};
     for (int round = 0; round < 10; round++) {
