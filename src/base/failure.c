@@ -129,7 +129,7 @@ static void untrack(uint64_t ticket) {
 bool hqi_failures_print_unreturned(FILE *out) {
     hqi_lock_take(&tracking);
     const unreturned_failures all = unreturned;
-    unreturned = (unreturned_failures){0};
+    HQI_UNSEEN(unreturned = (unreturned_failures){0});
     tickets_printed = tickets;
     hqi_lock_give(&tracking);
     size_t left = all.count;

@@ -3,7 +3,8 @@
  * That intercepts the C library, but sees none of the locks and reference counts around hq's calls
  * of it. So in hq each function below is a macro that has the sanitizer look away. Only writers
  * need that, and the readers of strings that the user lends. A back end's bookkeeping gets
- * HQI_UNSEEN for the same reason. */
+ * HQI_UNSEEN for the same reason, and so does the assignment of a large structure that threads
+ * share, which Clang turns into such a call. */
 #pragma once
 
 #include "base/sanitizer.h"
@@ -24,7 +25,7 @@ static inline void hqi_fill_in_sight(void *dst, int value, size_t size) {
 
 /* The analyser has to recognise these functions, and an instrumented hq has nothing to hide. */
 #if HQI_INSTRUMENTED || defined(__clang_analyzer__)
-#define HQI_UNSEEN(call) (call)
+#define HQI_UNSEEN(...) (__VA_ARGS__)
 #else
 
 static inline void hqi_unseen_end(const bool *hidden) {
@@ -40,7 +41,7 @@ static inline bool hqi_unseen_begin(void) {
 }
 
 /* The variable is numbered, since one such call may be an argument of another. */
-#define HQI_UNSEEN(call) HQI_UNSEEN_NUMBERED(call, __COUNTER__)
+#define HQI_UNSEEN(...) HQI_UNSEEN_NUMBERED((__VA_ARGS__), __COUNTER__)
 #define HQI_UNSEEN_NUMBERED(call, number) HQI_UNSEEN_PASTED(call, number)
 #define HQI_UNSEEN_PASTED(call, number)                                                            \
     __extension__({                                                                                \

@@ -21,7 +21,7 @@ static size_t reported_capacity;
 hqi_doer *hqi_doer_create(hqi_label label) {
     hqi_doer *doer = hqi_check_malloc(sizeof *doer);
     if (doer)
-        *doer = (hqi_doer){.refs = 1, .slot = HQI_NO_SLOT, .label = label};
+        HQI_UNSEEN(*doer = (hqi_doer){.refs = 1, .slot = HQI_NO_SLOT, .label = label});
     return doer;
 }
 

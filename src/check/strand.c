@@ -59,7 +59,7 @@ hqi_strand *hqi_strand_create(hqi_label label) {
 
 void hqi_strand_rename(hqi_strand *strand, hqi_label label) {
     hqi_lock_take(&hqi_check_lock);
-    strand->doer->label = label;
+    HQI_UNSEEN(strand->doer->label = label);
     strand->doer->named = true;
     hqi_lock_give(&hqi_check_lock);
 }
@@ -125,7 +125,7 @@ static const char *name_for_ever(const hqi_doer *doer) {
     static hqi_label labels[MAX_EMPTY_WAITS];
     for (size_t i = 0; i < MAX_EMPTY_WAITS; i++) {
         if (!*labels[i].text)
-            labels[i] = doer->label;
+            HQI_UNSEEN(labels[i] = doer->label);
         if (strcmp(labels[i].text, doer->label.text) == 0)
             return labels[i].text;
     }

@@ -37,7 +37,7 @@ static bool finds_new_ruin(hq_device *device) {
         return false;
     const hqi_saved_error ruin = hqi_error_save();
     hqi_lock_take(&device->ruin_lock);
-    device->ruin = ruin;
+    HQI_UNSEEN(device->ruin = ruin);
     hqi_lock_give(&device->ruin_lock);
     atomic_store(&device->ruined, true);
     return true;

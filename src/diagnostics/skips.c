@@ -20,7 +20,7 @@ void hqi_skips_note(hqi_label queue, hqi_label what, const hqi_failure *failure)
     skip noted = {queue, what, ""};
     hqi_copy_line(noted.message, sizeof noted.message, failure->message);
     hqi_lock_take(&lock);
-    latest[count++ % REMEMBERED] = noted;
+    HQI_UNSEEN(latest[count++ % REMEMBERED] = noted);
     hqi_lock_give(&lock);
 }
 

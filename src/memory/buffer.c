@@ -12,12 +12,12 @@ hq_status hqi_buffer_start(hq_device *device, size_t size, unsigned flags, hq_bu
         hqi_device_unuse(device);
         return HQI_OUT_OF_MEMORY("a buffer");
     }
-    **out = (hq_buffer){.refs = 1,
-                        .device = device,
-                        .memory.host = device->is_cpu || (flags & HQ_BUFFER_HOST),
-                        .size = size,
-                        .ordered = flags & HQ_BUFFER_ORDERED,
-                        .pinned = flags & HQ_BUFFER_PINNED};
+    HQI_UNSEEN(**out = (hq_buffer){.refs = 1,
+                                   .device = device,
+                                   .memory.host = device->is_cpu || (flags & HQ_BUFFER_HOST),
+                                   .size = size,
+                                   .ordered = flags & HQ_BUFFER_ORDERED,
+                                   .pinned = flags & HQ_BUFFER_PINNED});
     return HQ_OK;
 }
 

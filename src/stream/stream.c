@@ -31,7 +31,7 @@ hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *w
         hqi_device_unuse(device);
         return HQI_OUT_OF_MEMORY("a stream");
     }
-    *stream = (hqi_stream){.refs = 1, .device = device, .site = device->site};
+    HQI_UNSEEN(*stream = (hqi_stream){.refs = 1, .device = device, .site = device->site});
     hqi_progress_init(&stream->completed);
     uv_mutex_init(&stream->observer);
     const hq_status status = open_native(stream, origin, wrapped);
