@@ -18,7 +18,7 @@ static hq_device *device;
 static hq_queue *first, *second;
 static hq_event *event;
 static long shared;
-static atomic_bool reader_is_up, written, has_read;
+static atomic_bool reader_is_up, all_given, written, has_read;
 
 _Noreturn static void give_up(const char *call) {
     fprintf(stderr, "%s: %s\n", call, hq_last_error());
@@ -44,10 +44,12 @@ static int hold_a_thread(void *unused) {
     return await_flag(&written);
 }
 
-/* One thread's tasks are ordered, so the second queue has to be on a thread of its own. */
-static void occupy_second(void) {
+/* One thread's tasks are ordered, so each queue has to stay on a thread of its own. One that ran
+ * dry could move, so both are held until `all_given`. */
+static void occupy_both(void) {
     OK(hq_queue_submit(second, hold_a_thread, NULL));
     await_flag(&reader_is_up);
+    OK(hq_queue_submit(first, await_flag, &all_given));
 }
 
 static void order_if_mended(void) {
@@ -57,11 +59,12 @@ static void order_if_mended(void) {
 }
 
 static void missing_wait(void) {
-    occupy_second();
+    occupy_both();
     OK(hq_queue_submit(first, write_shared, NULL));
     order_if_mended();
     OK(hq_queue_submit(second, read_shared, NULL));
     OK(hq_queue_submit(first, await_flag, &has_read));
+    raise_flag(&all_given);
 }
 
 static void missing_sync(void) {
@@ -107,13 +110,14 @@ static void copy_without_wait(void) {
     hq_buffer *to = NULL;
     OK(hq_buffer_create(device, SIZE, HQ_BUFFER_HOST, &from));
     OK(hq_buffer_create(device, SIZE, HQ_BUFFER_HOST, &to));
-    occupy_second();
+    occupy_both();
     OK(hq_queue_fill(first, from, 0, 1, SIZE));
     OK(hq_queue_submit(first, raise_flag, &written));
     order_if_mended();
     OK(hq_queue_copy(second, to, 0, from, 0, SIZE));
     OK(hq_queue_submit(second, raise_flag, &has_read));
     OK(hq_queue_submit(first, await_flag, &has_read));
+    raise_flag(&all_given);
     OK(hq_device_sync(device, HQ_FOREVER));
     hq_buffer_release(from);
     hq_buffer_release(to);
