@@ -94,13 +94,14 @@ static void unpark(hqi_waiter *waiter, hqi_wakeups *wakeups) {
     }
 }
 
-static void prepare_to_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
-                            bool may_give_up) {
+HQI_ALWAYS_INLINE void prepare_to_park(hqi_timeline *timeline, hqi_point point, hqi_haste haste,
+                                       bool may_give_up) {
     if (hqi_tracing() && !timeline->parked_ns)
         timeline->parked_ns = uv_hrtime();
     show_activity(timeline, "has waited", hqi_coarse_ns());
     const bool hurried = hqi_timeline_show_awaited(timeline, point, may_give_up);
-    hqi_point_hurry(point, hurried ? haste | HQI_HASTE_RUN_FIRST : haste);
+    if (hurried || haste)
+        hqi_point_hurry(point, hurried ? haste | HQI_HASTE_RUN_FIRST : haste);
     timeline->waiter.fire = unpark;
 }
 

@@ -43,8 +43,8 @@ void hqi_point_hurry(hqi_point point, hqi_haste haste) {
     hqi_point_retain(point);
     while (!hqi_point_is_complete(point) && point.source->type->hurry) {
         const hqi_point next = point.source->type->hurry(point, haste);
-        if (point.source->type->kind ==
-            HQI_SOURCE_SPAN) /* each of its waits has a flag of its own */
+        /* Each of a queue's waits has a flag of its own. */
+        if (point.source->type->kind == HQI_SOURCE_SPAN)
             haste &= ~(unsigned)HQI_HASTE_POLL_HARD;
         hqi_point_release(point);
         point = next;

@@ -141,13 +141,17 @@ static inline bool hqi_point_poll(hqi_point point) {
 
 hqi_failure *hqi_point_failure_slowly(hqi_point point);
 
-/* Borrowed from the source. Final once the point is complete. */
-static inline hqi_failure *hqi_point_failure(hqi_point point) {
-    if (!point.source)
-        return NULL;
+/* For a point with a source. True also for every witness. */
+static inline bool hqi_point_may_have_failed(hqi_point point) {
     /* Acquire: pairs with hqi_source_fail, which sets `failure` first. */
     const uint64_t failed_at = atomic_load_explicit(&point.source->failed_at, memory_order_acquire);
-    return HQI_UNLIKELY(failed_at <= point.count) ? hqi_point_failure_slowly(point) : NULL;
+    return HQI_UNLIKELY(failed_at <= point.count);
+}
+
+/* Borrowed from the source. Final once the point is complete. */
+static inline hqi_failure *hqi_point_failure(hqi_point point) {
+    return point.source && hqi_point_may_have_failed(point) ? hqi_point_failure_slowly(point)
+                                                            : NULL;
 }
 
 /* Tells the checker that the user has seen the point complete. */

@@ -190,12 +190,14 @@ static hq_status append_barrier(roster *all) {
     if (!hub)
         return HQ_OK;
     HQI_TRY(find_leftover(all));
-    HQI_TRY(check_never_block(all));
+    if (!all->device->is_cpu)
+        HQI_TRY(check_never_block(all));
     const size_t hub_waits = all->count - (all->leftover.source ? 0 : 1);
     for (size_t i = 0; i < all->count; i++)
         HQI_TRY(reserve(&all->members[i], &all->members[i] == hub ? hub_waits : 1, 1));
     hqi_orphans_note_barrier(all->device);
-    for (size_t i = 0; i < all->count; i++) /* for the queues that are spent or have left */
+    /* For the queues that are spent or have left. */
+    for (size_t i = 0; hqi_sanitizer_needs_help() && i < all->count; i++)
         hqi_timeline_omit_wait(&all->members[i].queue->timeline, (hqi_point){0});
     append_wait(hub, all->leftover);
     /* Latest first: queues tend to end in the order of their creation, so the hub wakes once. */

@@ -5,14 +5,18 @@
 
 enum { FAR_BEHIND = 16, MAX_PARTS = 4096 };
 
-static hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
-    if (hqi_tracing()) {
-        const uint64_t now = uv_hrtime();
-        hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, timeline->track, point.source->trace_id,
-                                        timeline->parked_ns ? timeline->parked_ns : now, now},
-                      hqi_point_failure(point) ? "wait (failed)" : "wait");
-        timeline->parked_ns = 0;
-    }
+/* Cold, like the other rare parts here, so that a plain wait needs no stack frame. */
+__attribute__((cold, noinline)) static void trace_wait(hqi_timeline *timeline, hqi_point point) {
+    const uint64_t now = uv_hrtime();
+    hqi_trace_add((hqi_trace_entry){HQI_TRACE_WAIT, timeline->track, point.source->trace_id,
+                                    timeline->parked_ns ? timeline->parked_ns : now, now},
+                  hqi_point_failure(point) ? "wait (failed)" : "wait");
+    timeline->parked_ns = 0;
+}
+
+HQI_ALWAYS_INLINE hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
+    if (hqi_tracing())
+        trace_wait(timeline, point);
     hqi_timeline_release_later(timeline, point.source);
     return HQI_STEP_DONE;
 }
@@ -21,36 +25,52 @@ static hqi_step end_wait(hqi_timeline *timeline, hqi_point point) {
 static const hqi_op_type wait_types[2 * HQI_WAIT_KINDS];
 
 static hqi_wait_kind kind_of(const hqi_op *op) {
-    return (hqi_wait_kind)((atomic_load(&op->type) - wait_types) % HQI_WAIT_KINDS);
+    return (hqi_wait_kind)((size_t)(atomic_load(&op->type) - wait_types) % HQI_WAIT_KINDS);
 }
 
-static hqi_haste haste_of(const hqi_op *op) {
-    return kind_of(op) & HQI_WAIT_POLL_HARD ? HQI_HASTE_POLL_HARD : HQI_HASTE_NONE;
+static hqi_haste haste_of(hqi_wait_kind kind) {
+    return kind & HQI_WAIT_POLL_HARD ? HQI_HASTE_POLL_HARD : HQI_HASTE_NONE;
 }
 
 static bool inherits(const hqi_op *op) {
     return !(kind_of(op) & HQI_WAIT_ONLY_FOR_END);
 }
 
-/* Sleeps on `awaited`, or gives the operation's wait up. */
-static hqi_step park(hqi_timeline *timeline, const hqi_op *op, hqi_point awaited, hqi_haste haste,
-                     hqi_wakeups *wakeups) {
-    if (!(kind_of(op) & HQI_WAIT_UNTIL_CANCEL))
-        return hqi_timeline_park(timeline, awaited, haste, wakeups);
-    if (!hqi_timeline_is_cancelled(timeline))
-        return hqi_timeline_park_until_cancel(timeline, awaited, haste, wakeups);
+__attribute__((cold, noinline)) static hqi_step give_up(hqi_timeline *timeline, const hqi_op *op) {
     hqi_queue_fail_as_cancelled(hqi_queue_of(timeline));
     return end_wait(timeline, ((const hqi_point_op *)op)->point);
 }
 
-static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
-    const hqi_point point = ((hqi_point_op *)op)->point;
-    if (!hqi_point_is_complete(point))
-        return park(timeline, op, point, haste_of(op), wakeups);
+/* Sleeps on `awaited`, or gives the operation's wait up. */
+HQI_ALWAYS_INLINE hqi_step park(hqi_timeline *timeline, const hqi_op *op, hqi_point awaited,
+                                bool hurries, hqi_wakeups *wakeups) {
+    const hqi_wait_kind kind = kind_of(op);
+    const hqi_haste haste = hurries ? haste_of(kind) : HQI_HASTE_NONE;
+    if (!(kind & HQI_WAIT_UNTIL_CANCEL))
+        return hqi_timeline_park(timeline, awaited, haste, wakeups);
+    if (hqi_timeline_is_cancelled(timeline))
+        return give_up(timeline, op);
+    return hqi_timeline_park_until_cancel(timeline, awaited, haste, wakeups);
+}
+
+__attribute__((noinline)) static hqi_step end_unusual_wait(hqi_timeline *timeline,
+                                                           const hqi_op *op) {
+    const hqi_point point = ((const hqi_point_op *)op)->point;
+    hqi_point_follow(point);
     hqi_failure *failure = hqi_point_failure(point);
     if (failure && inherits(op))
         hqi_timeline_fail(timeline, failure);
     return end_wait(timeline, point);
+}
+
+static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
+    const hqi_point point = ((hqi_point_op *)op)->point;
+    if (hqi_progress_done(point.source->progress) < point.count)
+        return park(timeline, op, point, true, wakeups);
+    if (hqi_point_may_have_failed(point) || hqi_tracing() || hqi_sanitizer_needs_help())
+        return end_unusual_wait(timeline, op);
+    hqi_timeline_release_later(timeline, point.source);
+    return HQI_STEP_DONE;
 }
 
 static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
@@ -60,7 +80,7 @@ static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups
     if ((kind_of(op) & HQI_WAIT_UNTIL_CANCEL) && hqi_timeline_is_cancelled(timeline))
         return step_host_wait(timeline, op, wakeups);
     if (!atomic_load(&mark->issued))
-        return park(timeline, op, mark->position, HQI_HASTE_NONE, wakeups);
+        return park(timeline, op, mark->position, false, wakeups);
     hqi_happens_after(&mark->issued);
     /* A known failure goes through the host, so that the later work is skipped. */
     if (!hqi_point_is_complete(point) && !(inherits(op) && hqi_point_failure(point)) &&
@@ -113,7 +133,8 @@ static void note_awaited(hqi_awaited *awaited, hqi_point point) {
         hqi_awaited_note(awaited, hqi_span_timeline(position.source), position.count);
 }
 
-void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind) {
+__attribute__((noinline)) static void append_any_wait(hq_queue *queue, hqi_point point,
+                                                      hqi_wait_kind kind) {
     hqi_timeline *timeline = &queue->timeline;
     const hqi_mark *mark = queue->stream ? hqi_mark_of(point) : NULL;
     const bool is_native =
@@ -126,6 +147,13 @@ void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind)
         note_awaited(queue->awaited, point);
     if (hqi_checking() && timeline->strand)
         hqi_strand_wait(timeline->strand, timeline->given, point.source->moment);
+}
+
+void hqi_queue_append_wait(hq_queue *queue, hqi_point point, hqi_wait_kind kind) {
+    if (queue->plain && !queue->awaited)
+        hqi_queue_append_point(queue, &wait_types[kind % HQI_WAIT_KINDS], point);
+    else
+        append_any_wait(queue, point, kind);
 }
 
 static bool is_join(hqi_point point) {
