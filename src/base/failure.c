@@ -1,29 +1,13 @@
 #include "base/failure.h"
 
-#include "base/lock.h"
-#include "base/text.h"
+#include "base/lock_check.h"
+#include "base/unreturned.h"
 
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MAX_SHOWN = 8 };
-
-/* The messages are copies, so that tracking keeps no failure alive. */
-typedef struct {
-    size_t count;
-    struct {
-        uint64_t ticket; /* 0 if the place is free */
-        char message[HQI_MESSAGE_SIZE];
-    } shown[MAX_SHOWN];
-} unreturned_failures;
-
-static hqi_lock tracking;
-static unreturned_failures unreturned; /* under `tracking`, like the next two */
-static uint64_t tickets;
-static uint64_t tickets_printed;
 
 static hqi_failure *stand_in(hq_status status) {
     static const char message[] = "queued work failed, and there was no memory for the details";
@@ -92,56 +76,10 @@ void hqi_failure_release(hqi_failure *failure) {
     free(failure);
 }
 
-/* Under `tracking`. MAX_SHOWN if there is none. */
-static size_t place_of(uint64_t ticket) {
-    size_t place = 0;
-    while (place < MAX_SHOWN && unreturned.shown[place].ticket != ticket)
-        place++;
-    return place;
-}
-
 /* A failure is tracked before anybody can see it, and so before it can be delivered. */
 void hqi_failure_track(hqi_failure *failure) {
-    if (!is_counted(failure) || failure->status == HQ_ERR_CANCELLED)
-        return;
-    hqi_lock_take(&tracking);
-    if (!atomic_load(&failure->ticket)) {
-        atomic_store(&failure->ticket, ++tickets);
-        unreturned.count++;
-        const size_t place = place_of(0);
-        if (place < MAX_SHOWN) {
-            unreturned.shown[place].ticket = tickets;
-            hqi_copy_line(unreturned.shown[place].message, HQI_MESSAGE_SIZE, failure->message);
-        }
-    }
-    hqi_lock_give(&tracking);
-}
-
-static void untrack(uint64_t ticket) {
-    hqi_lock_take(&tracking);
-    const size_t place = place_of(ticket);
-    if (place < MAX_SHOWN)
-        unreturned.shown[place].ticket = 0;
-    unreturned.count -= ticket > tickets_printed;
-    hqi_lock_give(&tracking);
-}
-
-bool hqi_failures_print_unreturned(FILE *out) {
-    hqi_lock_take(&tracking);
-    const unreturned_failures all = unreturned;
-    HQI_UNSEEN(unreturned = (unreturned_failures){0});
-    tickets_printed = tickets;
-    hqi_lock_give(&tracking);
-    size_t left = all.count;
-    for (size_t i = 0; i < MAX_SHOWN; i++) {
-        if (all.shown[i].ticket) {
-            fprintf(out, "hq: no call has returned this failure: %s\n", all.shown[i].message);
-            left--;
-        }
-    }
-    if (left > 0)
-        fprintf(out, "hq: no call has returned %zu more failure%s\n", left, left > 1 ? "s" : "");
-    return all.count > 0;
+    if (is_counted(failure) && failure->status != HQ_ERR_CANCELLED)
+        hqi_unreturned_add(&failure->ticket, failure->message);
 }
 
 bool hqi_failure_claim(hqi_failure *failure) {
@@ -149,7 +87,7 @@ bool hqi_failure_claim(hqi_failure *failure) {
         return failure != NULL;
     const bool first = !atomic_exchange(&failure->delivered, true);
     if (first && atomic_load(&failure->ticket))
-        untrack(atomic_load(&failure->ticket));
+        hqi_unreturned_remove(atomic_load(&failure->ticket));
     return first;
 }
 

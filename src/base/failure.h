@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#include <stdio.h>
-
 /* An object of the user's. All zeroes is none. */
 typedef struct hqi_attachment {
     const char *kind;
@@ -44,6 +42,3 @@ hq_status hqi_failure_deliver(hqi_failure *failure);
 
 /* For HQ_CHECK: counts it as unreturned until it is delivered. */
 void hqi_failure_track(hqi_failure *failure);
-
-/* Prints and forgets those. False if there were none. */
-bool hqi_failures_print_unreturned(FILE *out);

@@ -1,9 +1,9 @@
 #include "check/check.h"
 
-#include "base/failure.h"
 #include "base/list.h"
 #include "base/process.h"
 #include "base/settings.h"
+#include "base/unreturned.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,7 +84,7 @@ void hqi_check_print_failures(void) {
     if (!hqi_checking() || hqi_forked())
         return;
     hqi_check_print();
-    if (hqi_failures_print_unreturned(stderr))
+    if (hqi_unreturned_print(stderr))
         end_report();
 }
 
