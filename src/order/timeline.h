@@ -102,7 +102,7 @@ struct hqi_timeline {
     _Atomic(uint64_t) cancelled_until; /* written under the writers' lock; only rises */
 
     _Alignas(HQI_CACHE_LINE) hqi_waiter waiter;
-    hqi_debt debts[2]; /* the owner's; the latest first */
+    hqi_debt debts[2]; /* the owner's; the newer first */
 
     hqi_follow_up follow_up; /* the owner's, once the waiter has fired */
     hqi_source *span;   /* the owner's; borrowed from given_span, or the recover that will end it */

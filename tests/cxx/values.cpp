@@ -11,7 +11,7 @@ template <class Handle> void expect_value_semantics(Handle first, const Handle &
     EXPECT(copy == first && copy.get() == first.get() && copy != other);
     const Handle moved = std::move(first);
     // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move): the point of the test
-    EXPECT(moved == copy && !first && first.get() == nullptr);
+    EXPECT(moved == copy && !first && Handle{first.get()} == Handle{});
     first = other;
     const Handle &same = first;
     first = same;
