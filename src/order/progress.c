@@ -20,6 +20,8 @@ static void fire_reached(hqi_progress *progress, hqi_wakeups *wakeups) {
             return;
         do {
             hqi_waiters_remove(&progress->waiters, waiter);
+            /* This need not be the thread that raised the count. */
+            hqi_happens_after(hqi_progress_key(progress, waiter->count));
             waiter->fire(waiter, wakeups);
             waiter = progress->waiters.first;
         } while (waiter && waiter->count <= done);

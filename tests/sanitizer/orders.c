@@ -103,6 +103,25 @@ TEST_EACH(device_wide_calls_follow_a_queue_that_has_left, 2) {
     }
 }
 
+/* The release may find the copy under way, and a moment later find that another thread has seen it
+ * end. No gate fits between the two, so each round releases a little later than the one before. */
+TEST(a_device_sync_follows_a_copy_that_ends_as_its_queue_is_released) {
+    enum { MANY_ROUNDS = 4000, LONGEST_DELAY_US = 200 };
+    hq_buffer *on_device = new_buffer(device, sizeof(long), HQ_BUFFER_DEVICE);
+    hq_buffer *on_host = new_buffer(device, sizeof(long), HQ_BUFFER_HOST);
+    for (uint64_t round = 0; round < MANY_ROUNDS; round++) {
+        hq_queue *brief = new_queue(device, 0);
+        OK(hq_queue_copy(brief, on_host, 0, on_device, 0, sizeof(long)));
+        for (const uint64_t end = uv_hrtime() + round % LONGEST_DELAY_US * 1000; uv_hrtime() < end;)
+            continue;
+        hq_queue_release(brief);
+        OK(hq_device_sync(device, HQ_FOREVER));
+        *(long *)hq_buffer_data(on_host) = 0;
+    }
+    hq_buffer_release(on_host);
+    hq_buffer_release(on_device);
+}
+
 static int bump_and_complete(void *promise) {
     bump_all(NULL);
     hq_promise_complete(promise, 0);
