@@ -51,11 +51,7 @@ static hq_status reject_name(const char *text) {
 
 static hq_status find_by_name(const char *text, hq_device **out) {
     device_name name;
-    if (!parse_name(text, &name))
-        return reject_name(text);
-    hqi_backend *backend = NULL;
-    for (size_t i = 0; (backend = hqi_backend_at(i)) && strcmp(backend->name, name.backend) != 0;)
-        i++;
+    hqi_backend *backend = parse_name(text, &name) ? hqi_backend_named(name.backend) : NULL;
     if (!backend)
         return reject_name(text);
 

@@ -6,6 +6,12 @@
 /* NULL past the last. */
 hqi_backend *hqi_backend_at(size_t index);
 
+/* NULL if there is none. */
+hqi_backend *hqi_backend_named(const char *name);
+
+/* Copies a table that has been vetted to the end of the list, unless its name is taken. */
+hq_status hqi_backend_add(const hq_backend *table);
+
 /* Under its mutex. Loads the runtime unless that is done, and tries again after a failure. */
 hq_status hqi_backend_load(hqi_backend *backend);
 

@@ -6,18 +6,6 @@
 
 #include <hq/native.h>
 
-#include <string.h>
-
-static hq_status find_backend(const char *name, hqi_backend **out) {
-    for (size_t i = 0; (*out = hqi_backend_at(i)); i++) {
-        if (strcmp((*out)->name, name) == 0)
-            return HQ_OK;
-    }
-    return HQI_ERROR(HQ_ERR_INVALID,
-                     "%s is not a back end: give a name from hq_backend_name, with no index",
-                     hqi_quote(name).text);
-}
-
 /* Catches a mix-up without showing the pointer to a driver. */
 static hq_status refuse_other_vendors(const hqi_backend *backend, const void *context) {
     for (size_t i = 0; hqi_known_device(i); i++) {
@@ -75,8 +63,11 @@ hq_status hq_device_wrap(const char *backend, void *context, void *native_device
     HQI_REQUIRE(context);
     HQI_TRY(hqi_check_process());
     hqi_settings(); /* so that a malformed variable is reported at the start */
-    hqi_backend *found = NULL;
-    HQI_TRY(find_backend(backend, &found));
+    hqi_backend *found = hqi_backend_named(backend);
+    if (!found)
+        return HQI_ERROR(HQ_ERR_INVALID,
+                         "%s is not a back end: give a name from hq_backend_name, with no index",
+                         hqi_quote(backend).text);
     const bool is_built = found->table.load || found == hqi_backend_at(0);
     if (is_built && !found->table.context_adopt)
         return HQI_ERROR(HQ_ERR_UNSUPPORTED,
