@@ -76,7 +76,7 @@ static hqi_step step_host_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *
 static hqi_step step_native_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeups) {
     hqi_stream *stream = hqi_queue_of(timeline)->stream;
     const hqi_point point = ((hqi_point_op *)op)->point;
-    hqi_mark *mark = HQI_OWNER(point.source, hqi_mark, source);
+    hqi_mark *mark = hqi_source_mark(point.source);
     if ((kind_of(op) & HQI_WAIT_UNTIL_CANCEL) && hqi_timeline_is_cancelled(timeline))
         return step_host_wait(timeline, op, wakeups);
     if (!atomic_load(&mark->issued))

@@ -18,12 +18,8 @@ typedef struct {
 
 _Static_assert(sizeof(mark_op) == HQI_MARK_SIZE, "the header states this size");
 
-static hqi_mark *owner(hqi_source *source) {
-    return HQI_OWNER(source, hqi_mark, source);
-}
-
 static void destroy(hqi_source *source) {
-    hqi_mark *mark = owner(source);
+    hqi_mark *mark = hqi_source_mark(source);
     /* An event behind a fault may stay spoilt. */
     if (mark->position.source && source->failure)
         hqi_event_pool_discard(mark->stream->device, mark->kind, mark->native);
@@ -36,7 +32,7 @@ static void destroy(hqi_source *source) {
 }
 
 static void explain(hqi_point point, hqi_cause *cause) {
-    hqi_mark *mark = owner(point.source);
+    hqi_mark *mark = hqi_source_mark(point.source);
     const char *device = mark->stream->device->name;
     cause->subject =
         hqi_format("%s on %s", mark->position.source ? "device work" : "a wrapped event", device);
@@ -51,32 +47,33 @@ static void explain(hqi_point point, hqi_cause *cause) {
     cause->since_ns = oldest ? oldest->issued_ns : 0;
     for (size_t i = 0; oldest && i < oldest->waits.count && !cause->awaited.source; i++) {
         if (!hqi_wait_is_over(oldest->waits.items[i]))
-            cause->awaited = hqi_point_retain(hqi_mark_point(owner(oldest->waits.items[i].source)));
+            cause->awaited =
+                hqi_point_retain(hqi_mark_point(hqi_source_mark(oldest->waits.items[i].source)));
     }
     hqi_lock_give(&mark->stream->lock);
 }
 
 static bool needs_this_thread(hqi_point point) {
-    return hqi_point_needs_this_thread(owner(point.source)->position);
+    return hqi_point_needs_this_thread(hqi_source_mark(point.source)->position);
 }
 
 static void poll_source(hqi_source *source) {
-    hqi_mark_poll(owner(source));
+    hqi_mark_poll(hqi_source_mark(source));
 }
 
 static void demand_source(hqi_source *source) {
-    hqi_mark_demand(owner(source), HQI_HASTE_NONE);
+    hqi_mark_demand(hqi_source_mark(source), HQI_HASTE_NONE);
 }
 
 static hqi_point hurry(hqi_point point, hqi_haste haste) {
-    hqi_mark *mark = owner(point.source);
+    hqi_mark *mark = hqi_source_mark(point.source);
     if (haste & HQI_HASTE_POLL_HARD)
         hqi_mark_demand(mark, haste);
     return atomic_load(&mark->issued) ? (hqi_point){0} : hqi_point_retain(mark->position);
 }
 
 static void block_on_source(hqi_source *source) {
-    hqi_mark_block(owner(source));
+    hqi_mark_block(hqi_source_mark(source));
 }
 
 static const hqi_source_type mark_type = {.kind = HQI_SOURCE_MARK,

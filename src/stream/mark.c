@@ -12,8 +12,8 @@ bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b) {
            a->stream->device == b->stream->device;
 }
 
-/* A blocking call cannot be called off, so it
- * must not skip a mark that anyone could still ask for: one with a reference besides the list's. */
+/* A blocking call cannot be called off, so it must not skip a mark that anyone could still ask for:
+ * one with a reference besides the list's. */
 hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block) {
     hqi_lock_take(&stream->lock);
     hqi_mark *mark = NULL;

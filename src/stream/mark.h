@@ -33,17 +33,22 @@ static inline hqi_point hqi_mark_point(hqi_mark *mark) {
     return (hqi_point){&mark->source, mark->position.count};
 }
 
+/* For a source that is known to be a mark's. */
+static inline hqi_mark *hqi_source_mark(hqi_source *source) {
+    return HQI_OWNER(source, hqi_mark, source);
+}
+
 /* NULL if the point is not a mark's. */
 static inline hqi_mark *hqi_mark_of(hqi_point point) {
     return point.source && point.source->type->kind == HQI_SOURCE_MARK
-               ? HQI_OWNER(point.source, hqi_mark, source)
+               ? hqi_source_mark(point.source)
                : NULL;
 }
 
 /* A native wait is kept as its mark's point, but with a count of 0 if it inherits no failure. It is
  * kept even then, since a stream that has faulted reports its later marks without passing it. */
 static inline bool hqi_wait_is_over(hqi_point wait) {
-    return hqi_point_is_complete(hqi_mark_point(HQI_OWNER(wait.source, hqi_mark, source)));
+    return hqi_point_is_complete(hqi_mark_point(hqi_source_mark(wait.source)));
 }
 
 static inline hqi_failure *hqi_wait_failure(hqi_point wait) {

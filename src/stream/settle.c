@@ -5,10 +5,6 @@
 
 enum { LOOK_AHEAD = 128 };
 
-static hqi_mark *mark_at(hqi_point point) {
-    return HQI_OWNER(point.source, hqi_mark, source);
-}
-
 static bool is_seen(const hqi_mark *mark) {
     return mark->position.count <= atomic_load(&mark->stream->seen);
 }
@@ -56,8 +52,7 @@ static hq_status get_verdict(hqi_mark *mark, bool may_block, hqi_mark **last) {
     return status;
 }
 
-/* The observer's. No unseen mark leaves the list meanwhile, and the links up to `last` are fixed.
- */
+/* The observer's. No unseen mark leaves the list meanwhile, so the links between them stay. */
 static hqi_mark *first_unseen(hqi_stream *stream) {
     hqi_lock_take(&stream->lock);
     hqi_mark *mark = stream->oldest;
@@ -166,7 +161,7 @@ static hqi_mark *pass_waits(hqi_mark *mark) {
     for (; mark->waits_passed < mark->waits.count; mark->waits_passed++) {
         const hqi_point wait = mark->waits.items[mark->waits_passed];
         if (!hqi_wait_is_over(wait))
-            return mark_at(wait);
+            return hqi_source_mark(wait.source);
         hqi_happens_before(&mark->issued); /* another thread may pass the next wait */
         hqi_source_fail(&mark->source, 0, hqi_wait_failure(wait));
     }
@@ -181,7 +176,7 @@ static hqi_mark *later_of_same_stream(const hqi_stream *stream, hqi_mark *blocke
          mark = mark->next) {
         left--;
         for (size_t i = mark->waits_passed; left > 0 && i < mark->waits.count; i++, left--) {
-            hqi_mark *other = mark_at(mark->waits.items[i]);
+            hqi_mark *other = hqi_source_mark(mark->waits.items[i].source);
             if (other->stream == blocker->stream && other->position.count > blocker->position.count)
                 blocker = other;
         }
@@ -190,8 +185,7 @@ static hqi_mark *later_of_same_stream(const hqi_stream *stream, hqi_mark *blocke
 }
 
 /* For the thread sanitizer: a mark follows its issue, what the observer has seen in the driver, and
- * the marks before it with their waits. The stream's progress skips counts, so each is announced.
- */
+ * the marks before it with their waits. The stream's progress skips counts, so each is named. */
 static void announce_end(const hqi_mark *mark) {
     const hqi_stream *stream = mark->stream;
     hqi_happens_after(&mark->issued);
@@ -268,7 +262,9 @@ hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups
             way_back.items[way_back.count++] = hqi_mark_point(current);
         else if (current)
             hqi_source_release(&current->source);
-        current = next || way_back.count == 0 ? next : mark_at(way_back.items[--way_back.count]);
+        current = next || way_back.count == 0
+                      ? next
+                      : hqi_source_mark(way_back.items[--way_back.count].source);
         if (next)
             outcome = see(next, may_block);
     }
