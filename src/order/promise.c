@@ -54,9 +54,9 @@ void hq_promise_complete(hq_promise *promise, int code) {
     if (!promise || hqi_forked())
         return;
     if (code != 0) {
-        hqi_failure *failure =
-            hqi_failure_create(HQ_ERR_TASK, code, "a promise was completed with code %d%s", code,
-                               code == ECANCELED ? " (ECANCELED): it was given up or dropped" : "");
+        hqi_failure *failure = hqi_failure_create(
+            HQ_ERR_TASK, code, "a promise was completed with code %d%s", code,
+            code == ECANCELED ? " (ECANCELED, which a dropped hq::promise also gives)" : "");
         hqi_source_fail(&promise->source, 1, failure);
         hqi_failure_release(failure);
     }

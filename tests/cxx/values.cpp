@@ -1,6 +1,7 @@
 // Handles, timeouts and typed buffers.
 #include "harness.hpp"
 
+#include <cstring>
 #include <numeric>
 #include <unistd.h>
 
@@ -111,6 +112,7 @@ TEST(a_dropped_promise_fails_its_recording) {
         joined.join({event});
     }
     EXPECT(status_of([&] { joined.sync(); }) == HQ_ERR_TASK && hq_last_error_code() == ECANCELED);
+    EXPECT(std::strstr(hq_last_error(), "a dropped hq::promise"));
     EXPECT(std::string(hq_last_error()).find("dropped") != std::string::npos);
 }
 
