@@ -172,6 +172,27 @@ TEST(keep_holds_a_temporary_for_another_queue) {
     hq_promise_complete(promise, 0);
 }
 
+static int release_and_allocate(void *temporary) {
+    void *const block = hq_buffer_native(temporary);
+    hq_buffer_release(temporary);
+    hq_buffer *next = new_temporary(queue, SIZE, 0);
+    EXPECT(hq_buffer_native(next) != block); /* this task may still use it */
+    hq_buffer_release(next);
+    return 0;
+}
+
+/* The task may start before the call that gives it has returned. */
+TEST(work_on_another_queue_may_make_the_last_release_of_its_temporary) {
+    make_queue(false);
+    for (int round = 0; round < 200; round++) {
+        hq_buffer *temporary = new_temporary(queue, SIZE, 0);
+        OK(hq_queue_submit(peer, do_nothing, NULL));
+        OK(use_in_task(peer, temporary, HQ_WRITE, release_and_allocate, temporary));
+        OK(hq_queue_sync(peer, HQ_FOREVER));
+        OK(hq_device_trim(device));
+    }
+}
+
 TEST(the_latest_block_takes_on_the_flags_of_each_request) {
     hq_buffer_release(new_temporary(peer, SIZE, HQ_BUFFER_ORDERED));
     hq_buffer *unordered = new_temporary(peer, SIZE, 0);

@@ -71,6 +71,9 @@ void sim_fail_call(uint64_t skipped);
 /* Calls that off. True if the call has failed. */
 bool sim_call_failed(void);
 
+/* Makes the next call of that kind fail, and returns once another thread has made it. */
+void sim_await_failed_call(sim_call_kind kind);
+
 /* From now on any driver call is a misuse, as after the runtime's own exit handler. */
 void sim_shut_down(void);
 

@@ -20,6 +20,7 @@ static _Atomic(uint64_t) calls[SIM_CALL_KINDS];
 static _Thread_local uint64_t own_calls;
 static _Thread_local uint64_t own_releases;
 static _Atomic(int64_t) calls_until_failure = -1;
+static atomic_bool failing_kinds[SIM_CALL_KINDS];
 static atomic_bool shut_down;
 static atomic_long objects;
 
@@ -84,6 +85,8 @@ bool sim_call(sim_call_kind kind) {
     calls[kind]++;
     own_calls += kind != SIM_CALL_CONTEXT;
     own_releases += kind == SIM_CALL_RELEASE;
+    if (failing_kinds[kind] && atomic_exchange(&failing_kinds[kind], false))
+        return true;
     return kind != SIM_CALL_RELEASE && calls_until_failure >= 0 && calls_until_failure-- == 0;
 }
 
@@ -113,6 +116,12 @@ void sim_fail_call(uint64_t skipped) {
 
 bool sim_call_failed(void) {
     return atomic_exchange(&calls_until_failure, -1) < 0;
+}
+
+void sim_await_failed_call(sim_call_kind kind) {
+    failing_kinds[kind] = true;
+    while (failing_kinds[kind])
+        sched_yield();
 }
 
 void sim_shut_down(void) {
