@@ -108,6 +108,13 @@ int empty_task(void *arg) {
     return 0;
 }
 
+int microsecond_task(void *arg) {
+    (void)arg;
+    for (const double end = now_ns() + 1000; now_ns() < end;)
+        continue;
+    return 0;
+}
+
 void create_all(hq_device *device, hq_queue **queues, long count) {
     for (long i = 0; i < count; i++)
         MUST(hq_queue_create(device, 0, &queues[i]));

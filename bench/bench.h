@@ -51,6 +51,7 @@ double heap_bytes(void);
 int thread_count(void);
 
 int empty_task(void *arg);
+int microsecond_task(void *arg);
 
 void create_all(hq_device *device, hq_queue **queues, long count);
 void sync_and_release_all(hq_device *device, hq_queue *const *queues, long count);

@@ -1,7 +1,7 @@
 /* Temporaries, ordered buffers and the checker. */
 #include "bench.h"
 
-enum { STAGES = 3, SLOTS = 3, CHECKED_QUEUES = 64, BYTES = 4096, STAGE_NS = 1000 };
+enum { STAGES = 3, SLOTS = 3, CHECKED_QUEUES = 64, BYTES = 4096 };
 
 static hq_device *cpu;
 
@@ -36,8 +36,7 @@ static double time_temporaries(size_t allocates) {
 /* Each slot counts the stages that it has been through. */
 static int run_stage(void *slot) {
     const long before = *(volatile long *)slot;
-    for (const double end = now_ns() + STAGE_NS; now_ns() < end;)
-        continue;
+    microsecond_task(NULL);
     *(volatile long *)slot = before + 1;
     return 0;
 }

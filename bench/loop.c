@@ -18,6 +18,7 @@ static hq_loop *loops[QUEUE_WORK];
 static hq_loop *loop; /* the one being measured */
 static hq_queue *queue;
 static hq_event *event;
+static hq_task_fn task = empty_task;
 static uv_work_t requests[MAX_IN_FLIGHT];
 static long in_flight;
 static long to_start;
@@ -34,7 +35,7 @@ static void on_complete(void *request, hq_status status) {
 
 static void start_with_hq(uv_work_t *request) {
     to_start--;
-    MUST(hq_queue_submit(queue, empty_task, NULL));
+    MUST(hq_queue_submit(queue, task, NULL));
     MUST(hq_event_record(event, queue));
     MUST(hq_loop_on_complete(loop, event, on_complete, request));
 }
@@ -138,6 +139,8 @@ void bench_loop(void) {
     compare(descriptor_or_libuv, "100,000 at once", scaled(MAX_IN_FLIGHT), 1);
     compare(descriptor_or_libuv, "256 in flight", 256, 1);
     compare(descriptor_or_libuv, "round trip", 1, 1);
+    task = microsecond_task; /* which, unlike an empty one, never ends before the loop sleeps */
+    compare(descriptor_or_libuv, "round trip, 1 us", 1, 1);
     print_heading("other processes");
     print_at_most("threads added by 1000 pending imports", threads_for_imports(), "", 1);
     hq_event_release(event);
