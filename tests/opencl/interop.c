@@ -119,6 +119,33 @@ TEST(memory_of_another_context_is_refused_when_it_is_wrapped) {
     clReleaseContext(other);
 }
 
+TEST(rectangles_go_into_and_out_of_a_sub_buffer) {
+    const cl_buffer_region region = {4096, 64};
+    hq_buffer *whole = new_buffer(device, 8192, HQ_BUFFER_DEVICE);
+    hq_buffer *other = new_buffer(device, 64, HQ_BUFFER_DEVICE);
+    hq_buffer *out = new_buffer(device, 64, HQ_BUFFER_HOST);
+    hq_queue *queue = new_queue(device, HQ_QUEUE_BLOCKING);
+    cl_mem memory =
+        clCreateSubBuffer(hq_buffer_native(whole), 0, CL_BUFFER_CREATE_TYPE_REGION, &region, NULL);
+    hq_buffer *part = NULL;
+    OK(hq_buffer_wrap(device, memory, 64, 0, &part));
+    OK(hq_queue_fill(queue, part, 0, 1, 64));
+    OK(hq_queue_fill(queue, other, 0, 2, 64));
+    OK(hq_queue_copy_2d(queue, part, 8, 16, other, 0, 8, 8, 4));
+    OK(hq_queue_copy_2d(queue, other, 0, 16, part, 0, 16, 8, 4));
+    for (int end = 0; end < 2; end++) {
+        OK(hq_queue_copy(queue, out, 0, end ? other : part, 0, 64));
+        for (size_t row = 0; row < 64; row += 16)
+            EXPECT(all_bytes_are(out, row, 8, 1) && all_bytes_are(out, row + 8, 8, 2));
+    }
+    hq_queue_release(queue);
+    hq_buffer_release(part);
+    EXPECT(!clReleaseMemObject(memory));
+    hq_buffer_release(out);
+    hq_buffer_release(other);
+    hq_buffer_release(whole);
+}
+
 int main(void) {
     return test_main("opencl", set_up, NULL);
 }

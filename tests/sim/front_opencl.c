@@ -1,4 +1,5 @@
-/* libOpenCL.so.1, in which nothing starts before a flush. A cl_mem is the allocation's address. */
+/* libOpenCL.so.1, in which nothing starts before a flush. A cl_mem is the allocation's address,
+ * and the address SUB_BUFFER_ORIGIN bytes further on is a sub-buffer of the rest. */
 #include "internal.h"
 
 #define CL_TARGET_OPENCL_VERSION 200
@@ -7,6 +8,8 @@
 #include <CL/cl_ext.h>
 
 #include <string.h>
+
+enum { SUB_BUFFER_ORIGIN = 128 };
 
 #define BEGIN(kind)                                                                                \
     do {                                                                                           \
@@ -78,12 +81,24 @@ cl_int clRetainContext(cl_context context) {
     return CL_SUCCESS;
 }
 
+static cl_mem parent_of(cl_mem buffer) {
+    char *parent = (char *)buffer - SUB_BUFFER_ORIGIN;
+    sim_context *context = NULL;
+    size_t size = 0;
+    return sim_describe_memory(parent, &context, &size) && size > SUB_BUFFER_ORIGIN ? (cl_mem)parent
+                                                                                    : NULL;
+}
+
 cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info what, size_t room, void *out, size_t *size) {
     BEGIN(SIM_CALL_OTHER);
     sim_context *context = NULL;
     size_t capacity = 0;
-    if (!sim_describe_memory(buffer, &context, &capacity))
+    cl_mem parent = parent_of(buffer);
+    if (!sim_describe_memory(parent ? parent : buffer, &context, &capacity))
         return CL_INVALID_MEM_OBJECT;
+    if (what == CL_MEM_ASSOCIATED_MEMOBJECT)
+        return answer(&parent, sizeof(cl_mem), room, out, size);
+    capacity -= parent ? SUB_BUFFER_ORIGIN : 0;
     return what == CL_MEM_CONTEXT ? answer(&context, sizeof(cl_context), room, out, size)
                                   : answer(&capacity, sizeof capacity, room, out, size);
 }
@@ -353,6 +368,8 @@ cl_int clEnqueueCopyBufferRect(cl_command_queue queue, cl_mem src, cl_mem dst,
     BEGIN(SIM_CALL_OTHER);
     plain(waits, list, event);
     SIM_REQUIRE(src != dst || src_pitch == dst_pitch, "two pitches within one buffer");
+    SIM_REQUIRE(!parent_of(src) && !parent_of(dst),
+                "a sub-buffer, on which PoCL 3 to 5 crash here");
     if (sim_options.no_rects)
         return CL_INVALID_VALUE;
     sim_copy_rect(sim_stream_of(queue),

@@ -414,12 +414,27 @@ static cl_int enqueue_rect(cl_command_queue queue, hq_backend_place dst, hq_back
                          rect->dst_pitch, 0, 0, NULL, NULL);
 }
 
-/* Within one buffer the pitches must be equal. hq has checked bounds and overlap exactly, so a
- * runtime that objects to either has counted the bytes between or after the rows. */
+static bool may_be_sub_buffer(cl_mem buffer) {
+    cl_mem parent = NULL;
+    return api.buffer_info(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent, NULL) !=
+               CL_SUCCESS ||
+           parent;
+}
+
+static bool suits_rect_call(hq_backend_place dst, hq_backend_place src,
+                            const hq_backend_rect *rect) {
+    if (dst.host || src.host)
+        return true;
+    /* Within one buffer the pitches must be equal. PoCL 3 to 5 crash on a sub-buffer. */
+    return (dst.native != src.native || rect->dst_pitch == rect->src_pitch) &&
+           !may_be_sub_buffer(dst.native) && !may_be_sub_buffer(src.native);
+}
+
+/* hq has checked bounds and overlap exactly, so a runtime that objects to either has counted the
+ * bytes between or after the rows. */
 static hq_status copy_2d_async(const hq_backend_site *site, hq_backend_place dst,
                                hq_backend_place src, const hq_backend_rect *rect) {
-    if (!api.read_rect || !api.write_rect || !api.copy_rect ||
-        (dst.native == src.native && rect->dst_pitch != rect->src_pitch))
+    if (!api.read_rect || !api.write_rect || !api.copy_rect || !suits_rect_call(dst, src, rect))
         return HQ_ERR_UNSUPPORTED;
     const cl_int result = enqueue_rect(site->stream, dst, src, rect);
     if (result == CL_INVALID_VALUE || result == CL_MEM_COPY_OVERLAP)
