@@ -323,6 +323,16 @@ static size_t offset_of(const size_t *origin, size_t row_pitch, size_t slice_pit
     return origin[1] * row_pitch + origin[0];
 }
 
+/* Intel's GPU runtime pins all from the pointer to the last row, and unless the buffer is huge too,
+ * counts those bytes in 32 bits. */
+static void require_compact(const size_t *host_origin, const size_t *region, size_t host_pitch,
+                            size_t slice_pitch) {
+    SIM_REQUIRE(offset_of(host_origin, host_pitch, slice_pitch) == 0,
+                "host memory before the first row would be pinned");
+    SIM_REQUIRE((uint64_t)(region[1] - 1) * host_pitch + region[0] <= UINT32_MAX,
+                "a host offset would wrap around");
+}
+
 static sim_rect rect_of(const size_t *region, size_t dst_pitch, size_t src_pitch) {
     SIM_REQUIRE(region[2] == 1, "an unexpected depth");
     return (sim_rect){dst_pitch, src_pitch, region[0], region[1]};
@@ -337,8 +347,8 @@ cl_int clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool bl
     plain(waits, list, event);
     SIM_REQUIRE(!blocking, "a blocking read");
     require_no_wait(queue, host);
-    sim_copy_rect(sim_stream_of(queue),
-                  (char *)host + offset_of(host_origin, host_pitch, host_slice_pitch),
+    require_compact(host_origin, region, host_pitch, host_slice_pitch);
+    sim_copy_rect(sim_stream_of(queue), host,
                   device_address(queue, buffer, offset_of(origin, pitch, slice_pitch)),
                   rect_of(region, host_pitch, pitch));
     return CL_SUCCESS;
@@ -353,9 +363,9 @@ cl_int clEnqueueWriteBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool b
     plain(waits, list, event);
     SIM_REQUIRE(!blocking, "a blocking write");
     require_no_wait(queue, host);
+    require_compact(host_origin, region, host_pitch, host_slice_pitch);
     sim_copy_rect(sim_stream_of(queue),
-                  device_address(queue, buffer, offset_of(origin, pitch, slice_pitch)),
-                  (const char *)host + offset_of(host_origin, host_pitch, host_slice_pitch),
+                  device_address(queue, buffer, offset_of(origin, pitch, slice_pitch)), host,
                   rect_of(region, pitch, host_pitch));
     return CL_SUCCESS;
 }

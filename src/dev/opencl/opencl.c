@@ -399,17 +399,19 @@ static hq_status copy_async(const hq_backend_site *site, hq_backend_place dst, h
     return flush_after(site, result, "copying");
 }
 
+/* A host end goes by the address of its first row, as a runtime may pin all from the pointer on. */
 static cl_int enqueue_rect(cl_command_queue queue, hq_backend_place dst, hq_backend_place src,
                            const hq_backend_rect *rect) {
     const size_t to[3] = {dst.offset % rect->dst_pitch, dst.offset / rect->dst_pitch, 0};
     const size_t from[3] = {src.offset % rect->src_pitch, src.offset / rect->src_pitch, 0};
+    const size_t start[3] = {0, 0, 0};
     const size_t region[3] = {rect->width, rect->rows, 1};
     if (src.host)
-        return api.write_rect(queue, dst.native, CL_FALSE, to, from, region, rect->dst_pitch, 0,
-                              rect->src_pitch, 0, src.native, 0, NULL, NULL);
+        return api.write_rect(queue, dst.native, CL_FALSE, to, start, region, rect->dst_pitch, 0,
+                              rect->src_pitch, 0, hq_backend_address(src), 0, NULL, NULL);
     if (dst.host)
-        return api.read_rect(queue, src.native, CL_FALSE, from, to, region, rect->src_pitch, 0,
-                             rect->dst_pitch, 0, dst.native, 0, NULL, NULL);
+        return api.read_rect(queue, src.native, CL_FALSE, from, start, region, rect->src_pitch, 0,
+                             rect->dst_pitch, 0, hq_backend_address(dst), 0, NULL, NULL);
     return api.copy_rect(queue, src.native, dst.native, from, to, region, rect->src_pitch, 0,
                          rect->dst_pitch, 0, 0, NULL, NULL);
 }
@@ -423,8 +425,9 @@ static bool may_be_sub_buffer(cl_mem buffer) {
 
 static bool suits_rect_call(hq_backend_place dst, hq_backend_place src,
                             const hq_backend_rect *rect) {
+    /* Intel's GPU runtime may count host offsets in 32 bits, from up to 3 bytes before the rows. */
     if (dst.host || src.host)
-        return true;
+        return rect->rows <= (UINT32_MAX - 3) / (dst.host ? rect->dst_pitch : rect->src_pitch);
     /* Within one buffer the pitches must be equal. PoCL 3 to 5 crash on a sub-buffer. */
     return (dst.native != src.native || rect->dst_pitch == rect->src_pitch) &&
            !may_be_sub_buffer(dst.native) && !may_be_sub_buffer(src.native);
