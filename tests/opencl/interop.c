@@ -97,6 +97,36 @@ TEST(the_applications_context_is_a_device_of_its_own) {
     EXPECT(!clReleaseMemObject(memory) && !clReleaseCommandQueue(native));
 }
 
+static cl_uint references_to(cl_device_id part) {
+    cl_uint count = 0;
+    EXPECT(!clGetDeviceInfo(part, CL_DEVICE_REFERENCE_COUNT, sizeof count, &count, NULL));
+    return count;
+}
+
+TEST(a_context_of_a_sub_device_is_wrapped_and_the_sub_device_kept) {
+    const cl_device_partition_property one_unit[] = {CL_DEVICE_PARTITION_BY_COUNTS, 1,
+                                                     CL_DEVICE_PARTITION_BY_COUNTS_LIST_END, 0};
+    cl_device_id part = NULL;
+    if (clCreateSubDevices(native_device, one_unit, 1, &part, NULL) != CL_SUCCESS)
+        return; /* a device need not be divisible */
+    cl_context own = clCreateContext(NULL, 1, &part, NULL, NULL, NULL);
+    const cl_uint references = references_to(part);
+    hq_device *wrapped = NULL;
+    FAILS(hq_device_wrap("opencl", context, part, &wrapped), HQ_ERR_INVALID, "not one of");
+    OK(hq_device_wrap("opencl", own, part, &wrapped));
+    EXPECT(references_to(part) > references);
+    EXPECT(!clReleaseContext(own) && !clReleaseDevice(part));
+    hq_queue *queue = new_queue(wrapped, HQ_QUEUE_BLOCKING);
+    hq_buffer *buffer = new_buffer(wrapped, 64, HQ_BUFFER_DEVICE);
+    hq_buffer *out = new_buffer(wrapped, 64, HQ_BUFFER_HOST);
+    OK(hq_queue_fill(queue, buffer, 0, 7, 64));
+    OK(hq_queue_copy(queue, out, 0, buffer, 0, 64));
+    EXPECT(all_bytes_are(out, 0, 64, 7));
+    hq_buffer_release(out);
+    hq_buffer_release(buffer);
+    hq_queue_release(queue);
+}
+
 TEST(a_context_is_vetted_before_the_loader_sees_it) {
     uintptr_t foreign[16] = {1};
     hq_device *wrapped = NULL;

@@ -60,9 +60,10 @@ cl_context clCreateContext(const cl_context_properties *properties, cl_uint coun
     return (cl_context)devices[0];
 }
 
-/* A device's handle, like its platform's, is its first context. */
-static cl_device_id device_of(cl_context context) {
-    return (cl_device_id)sim_primary_context(SIM_OPENCL, ((sim_context *)context)->index);
+/* A device's handle, like its platform's, is its first context. The second also stands for a
+ * sub-device, in whose place a context lists the whole device, as in PoCL. */
+static cl_device_id device_of(const void *handle) {
+    return (cl_device_id)sim_primary_context(SIM_OPENCL, ((const sim_context *)handle)->index);
 }
 
 cl_int clGetContextInfo(cl_context context, cl_context_info what, size_t room, void *out,
@@ -78,6 +79,18 @@ cl_int clGetContextInfo(cl_context context, cl_context_info what, size_t room, v
 cl_int clRetainContext(cl_context context) {
     BEGIN(SIM_CALL_OTHER);
     ((sim_context *)context)->references++;
+    return CL_SUCCESS;
+}
+
+cl_int clRetainDevice(cl_device_id device) {
+    BEGIN(SIM_CALL_OTHER);
+    sim_count_object(device != device_of(device));
+    return CL_SUCCESS;
+}
+
+cl_int clReleaseDevice(cl_device_id device) {
+    BEGIN(SIM_CALL_RELEASE);
+    sim_count_object(-(device != device_of(device)));
     return CL_SUCCESS;
 }
 
@@ -106,7 +119,7 @@ cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info what, size_t room, void *ou
 cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device,
                                       cl_command_queue_properties properties, cl_int *result) {
     BEGIN_CREATE(result);
-    SIM_REQUIRE(device == device_of(context), "a device outside the context");
+    SIM_REQUIRE(device_of(device) == device_of(context), "a device outside the context");
     sim_stream *stream = sim_stream_create((sim_context *)context, 0);
     stream->properties = properties;
     return (cl_command_queue)stream;
@@ -181,6 +194,12 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
     const cl_device_type type = CL_DEVICE_TYPE_GPU;
     if (device && what == CL_DEVICE_TYPE)
         return answer(&type, sizeof type, room, out, size);
+    if (device && what == CL_DEVICE_PARENT_DEVICE) {
+        SIM_REQUIRE(((sim_context *)device)->vendor == SIM_OPENCL,
+                    "the loader would call through a foreign handle");
+        cl_device_id parent = device == device_of(device) ? NULL : device_of(device);
+        return answer(&parent, sizeof(cl_device_id), room, out, size);
+    }
     const size_t resolution = sim_options.no_clock ? 0 : 1;
     if (device && what == CL_DEVICE_PROFILING_TIMER_RESOLUTION)
         return answer(&resolution, sizeof resolution, room, out, size);

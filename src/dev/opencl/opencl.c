@@ -16,6 +16,8 @@
     X(platforms, clGetPlatformIDs, HQI_NEEDED)                                                     \
     X(devices, clGetDeviceIDs, HQI_NEEDED)                                                         \
     X(device_info, clGetDeviceInfo, HQI_NEEDED)                                                    \
+    X(device_retain, clRetainDevice, HQI_NEEDED)                                                   \
+    X(device_release, clReleaseDevice, HQI_NEEDED)                                                 \
     X(context_create, clCreateContext, HQI_NEEDED)                                                 \
     X(context_info, clGetContextInfo, HQI_NEEDED)                                                  \
     X(context_retain, clRetainContext, HQI_NEEDED)                                                 \
@@ -76,6 +78,7 @@ static const char *error_name(cl_int result) {
         HQI_NAME_CASE(CL_MAP_FAILURE);
         HQI_NAME_CASE(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
         HQI_NAME_CASE(CL_INVALID_VALUE);
+        HQI_NAME_CASE(CL_INVALID_DEVICE);
         HQI_NAME_CASE(CL_INVALID_CONTEXT);
         HQI_NAME_CASE(CL_INVALID_COMMAND_QUEUE);
         HQI_NAME_CASE(CL_INVALID_MEM_OBJECT);
@@ -166,6 +169,19 @@ static bool may_be_handle(const void *handle) {
     return known;
 }
 
+/* NULL for a whole device, and for what is no device. */
+static cl_device_id parent_of(cl_device_id device) {
+    cl_device_id parent = NULL;
+    if (may_be_handle(device))
+        api.device_info(device, CL_DEVICE_PARENT_DEVICE, sizeof(cl_device_id), &parent, NULL);
+    return parent;
+}
+
+static hq_status refuse_device(void) {
+    return HQI_ERROR(HQ_ERR_INVALID, "native_device is not one of the context's devices");
+}
+
+/* PoCL lists the whole device in place of a sub-device. */
 static hq_status check_membership(cl_context context, cl_device_id device) {
     enum { MAX_MEMBERS = 256 };
     cl_device_id members[MAX_MEMBERS];
@@ -178,11 +194,13 @@ static hq_status check_membership(cl_context context, cl_device_id device) {
             HQ_ERR_INVALID, result,
             "it is no cl_context of a listed platform; is it of another vendor?");
     HQI_TRY(check(result, "asking for the context's devices"));
-    for (size_t i = 0; i < size / sizeof(cl_device_id); i++) {
-        if (members[i] == device)
-            return HQ_OK;
+    for (; device; device = parent_of(device)) {
+        for (size_t i = 0; i < size / sizeof(cl_device_id); i++) {
+            if (members[i] == device)
+                return HQ_OK;
+        }
     }
-    return HQI_ERROR(HQ_ERR_INVALID, "native_device is not one of the context's devices");
+    return refuse_device();
 }
 
 /* From `first` on; MAX_SITES if there is none. */
@@ -201,20 +219,29 @@ static hq_status context_adopt(hq_backend_site *site, void *native_device) {
     site->index = find_site(site->context, 0);
     if (site->index < MAX_DEVICES) {
         site->traits = 0;
-        return HQ_OK;
+        return devices[site->index] == native_device ? HQ_OK : refuse_device();
     }
     site->index = find_site(NULL, MAX_DEVICES);
     if (site->index == MAX_SITES)
         return HQI_ERROR(HQ_ERR_LIMIT, "hq has no room for another context");
     devices[site->index] = native_device;
-    HQI_TRY(check(api.context_retain(site->context), "retaining the context"));
-    return open_in(site, site->context);
+    /* In PoCL neither a context nor a queue keeps a sub-device alive. */
+    HQI_TRY(check(api.device_retain(native_device), "retaining the device"));
+    hq_status status = check(api.context_retain(site->context), "retaining the context");
+    if (status == HQ_OK)
+        status = open_in(site, site->context);
+    if (status == HQ_OK)
+        return HQ_OK;
+    api.device_release(native_device);
+    return hq_last_error_code() == CL_INVALID_DEVICE ? refuse_device() : status;
 }
 
 static void close_device(const hq_backend_site *site) {
     contexts[site->index] = NULL;
     api.queue_release(mapping_queues[site->index]);
     api.context_release(site->context);
+    if (site->traits & HQ_BACKEND_ADOPTED)
+        api.device_release(devices[site->index]);
 }
 
 static bool has_priorities(cl_device_id device) {
