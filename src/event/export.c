@@ -38,9 +38,10 @@ static void close_writer(outlet *self) {
 
 /* This counts as giving the status to the user, but is no error of the thread that it runs on. */
 static void send_result(outlet *self) {
-    const hqi_saved_error saved = hqi_error_save();
-    hqi_error_restore(hqi_point_status(self->point), &saved);
-    hqi_wire_send(self->writer, hqi_point_failure(self->point));
+    hqi_failure *failure = hqi_point_failure(self->point);
+    hqi_point_note_seen(self->point);
+    hqi_failure_claim(failure);
+    hqi_wire_send(self->writer, failure);
     close_writer(self);
 }
 

@@ -50,6 +50,35 @@ TEST(an_exported_failure_counts_as_returned) {
     OK(hq_device_sync(cpu, HQ_FOREVER));
 }
 
+static void export_and_count(void *destroyed) {
+    close(export_of(event));
+    count_up(destroyed);
+}
+
+static int fail_with_object(void *destroyed) {
+    const int code = hq_task_fail(1, "with an object");
+    hq_task_attach("counter", destroyed, export_and_count);
+    return code;
+}
+
+TEST(an_export_leaves_the_threads_error_object_alone) {
+    atomic_int destroyed[2] = {0};
+    hq_queue *queue = new_queue(open_device("cpu"), HQ_QUEUE_BLOCKING);
+    hq_queue *other = new_queue(open_device("cpu"), 0);
+    OK(hq_queue_submit(other, fail_with_object, &destroyed[1]));
+    OK(hq_event_record(event, other));
+    EVENTUALLY(hq_queue_pending(other) == 0);
+    IS(hq_queue_submit(queue, fail_with_object, &destroyed[0]), HQ_ERR_TASK);
+    hq_queue_release(queue);
+    close(export_of(event));
+    EXPECT(destroyed[0] == 0 && hq_last_error_object("counter") == &destroyed[0]);
+    OK(hq_event_reset(event));
+    hq_last_error_drop_object();
+    EXPECT(destroyed[0] == 1);
+    hq_queue_release(other);
+    EVENTUALLY(destroyed[1] == 1);
+}
+
 TEST(an_event_with_no_recording_is_exported_as_complete) {
     const int fd = export_of(event);
     OK(hq_event_import(event, fd));
