@@ -26,8 +26,10 @@ static hq_queue *take_orphan(hq_device *device) {
 hq_status hqi_orphans_deliver(hq_device *device) {
     hq_status status = HQ_OK;
     for (hq_queue *orphan; status == HQ_OK && (orphan = take_orphan(device));) {
-        if (hqi_failure_claim(orphan->orphaned))
+        if (hqi_failure_claim(orphan->orphaned)) {
+            hqi_happens_after(&device->queues); /* it may have come and gone during the sync */
             status = hqi_failure_deliver(orphan->orphaned);
+        }
         drop_last_reference(orphan);
     }
     return status;

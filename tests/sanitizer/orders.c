@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-enum { ITEMS = 2, ROUNDS = 200 };
+enum { ITEMS = 2, ROUNDS = 200, FEW_ROUNDS = 20 };
 
 static const char *device_name;
 static hq_device *device;
@@ -120,6 +120,45 @@ TEST(a_device_sync_follows_a_copy_that_ends_as_its_queue_is_released) {
     }
     hq_buffer_release(on_host);
     hq_buffer_release(on_device);
+}
+
+static atomic_bool has_ended;
+
+/* Gives the queue its last task, and mostly lets it leave on another thread than this one. */
+static void end_with(hq_queue *brief, hq_task_fn run, void *arg) {
+    atomic_store_explicit(&has_ended, false, memory_order_relaxed);
+    hq_promise *promise = hold_back(brief);
+    OK(hq_queue_submit(brief, run, arg));
+    hq_queue_release(brief);
+    hq_promise_complete(promise, 0);
+    await_flag(&has_ended);
+    test_pause();
+}
+
+static int bump_and_end(void *value) {
+    bump(value);
+    return raise_flag(&has_ended);
+}
+
+static int fail_with_object(void *value) {
+    const int code = hq_task_fail(1, "with an object");
+    hq_task_attach("value", value, NULL);
+    bump_and_end(value);
+    return code;
+}
+
+static int fail_on_a_new_queue(void *value) {
+    test_pause(); /* mostly, the sync has begun by then */
+    end_with(new_queue(device, 0), fail_with_object, value);
+    return 0;
+}
+
+TEST(a_device_sync_follows_a_later_queue_whose_failure_it_returns) {
+    for (int round = 0; round < FEW_ROUNDS; round++) {
+        OK(hq_queue_submit(second, fail_on_a_new_queue, values));
+        EVENTUALLY(hq_device_sync(device, HQ_FOREVER) == HQ_ERR_TASK);
+        bump(hq_last_error_object("value"));
+    }
 }
 
 static int bump_and_complete(void *promise) {
