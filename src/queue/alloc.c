@@ -29,9 +29,9 @@ static bool find_home_end(hqi_timeline *home, hqi_point *end) {
     hq_queue *queue = hqi_queue_of(home);
     const bool may_mark = can_take_mark(queue);
     hqi_lock_take(&home->lock);
-    if (home->retired) { /* and so its spans may be gone */
-        if (queue->last_mark)
-            *end = hqi_point_retain(hqi_mark_point(queue->last_mark));
+    if (home->retired) { /* and so its later spans may be gone */
+        *end = hqi_point_retain(queue->last_mark ? hqi_mark_point(queue->last_mark)
+                                                 : hqi_timeline_so_far(home));
         hqi_lock_give(&home->lock);
         return true;
     }

@@ -91,6 +91,8 @@ bool hqi_queue_close(hq_queue *queue) {
 
 void hqi_queue_drop_marks(hq_queue *queue) {
     hqi_lock_take(&queue->timeline.lock); /* a temporary's release may still look at it */
+    /* From now on the last count stands for the device's work too. */
+    hqi_happens_before(hqi_progress_key(&queue->timeline.progress, queue->timeline.given));
     replace_last_mark(queue, NULL);
     hqi_lock_give(&queue->timeline.lock);
     release_dropped(queue->dropped_marks);

@@ -315,6 +315,19 @@ TEST(a_copy_on_another_devices_queue_lies_between_its_neighbours) {
     hq_queue_release(queue);
 }
 
+TEST(a_blocks_next_queue_follows_one_that_ended_before_the_release) {
+    for (int round = 0; round < FEW_ROUNDS; round++) {
+        hq_queue *brief = new_queue(device, 0);
+        hq_buffer *temporary = new_temporary(brief, sizeof(long), HQ_BUFFER_HOST);
+        end_with(brief, bump_and_end, hq_buffer_data(temporary));
+        hq_buffer_release(temporary);
+        temporary = new_temporary(second, sizeof(long), HQ_BUFFER_HOST);
+        OK(hq_queue_submit(second, bump, hq_buffer_data(temporary)));
+        hq_buffer_release(temporary);
+        OK(hq_queue_sync(second, HQ_FOREVER));
+    }
+}
+
 TEST(copied_arguments_share_nothing_with_earlier_ones) {
     long arguments[32] = {0};
     for (int round = 0; round < 10; round++) {
