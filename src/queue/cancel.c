@@ -8,6 +8,7 @@ static hq_status cancel(hq_queue *queue) {
         atomic_load(&timeline->cancelled_until) == timeline->given)
         return HQ_OK;
     HQI_TRY(hqi_queue_append_recover(queue, true));
+    hqi_happens_before(&timeline->cancelled_until);
     atomic_store(&timeline->cancelled_until, timeline->given);
     if (queue->awaited) /* as the waits may be given up */
         *queue->awaited = (hqi_awaited){0};
@@ -31,5 +32,8 @@ hq_status hq_queue_cancel(hq_queue *queue) {
 
 bool hq_task_cancelled(void) {
     const hqi_frame *frame = hqi_top_frame;
-    return frame && frame->timeline && hqi_timeline_is_cancelled(frame->timeline);
+    if (!frame || !frame->timeline || !hqi_timeline_is_cancelled(frame->timeline))
+        return false;
+    hqi_happens_after(&frame->timeline->cancelled_until);
+    return true;
 }

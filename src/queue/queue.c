@@ -13,6 +13,7 @@ __attribute__((cold, noinline)) static void note_skip(hq_queue *queue, const cha
 }
 
 hqi_failure *hqi_queue_cancellation(hq_queue *queue) {
+    hqi_happens_after(&queue->timeline.cancelled_until);
     return hqi_timeline_failure(&queue->timeline, HQ_ERR_CANCELLED, 0, "work was skipped",
                                 "the queue was cancelled");
 }

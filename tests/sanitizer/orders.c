@@ -328,6 +328,36 @@ TEST(a_blocks_next_queue_follows_one_that_ended_before_the_release) {
     }
 }
 
+static int bump_once_cancelled(void *started) {
+    raise_flag(started);
+    EVENTUALLY(hq_task_cancelled());
+    return bump_all(NULL);
+}
+
+static void bump_as_cleanup(void *unused) {
+    bump_all(unused);
+}
+
+static atomic_bool task_started, cancel_returned;
+
+static int await_cancel(void *unused) {
+    (void)unused;
+    raise_flag(&task_started);
+    return await_flag(&cancel_returned);
+}
+
+/* By asking, or by being skipped. */
+TEST_EACH(work_that_learns_of_a_cancel_follows_that_call, 2) {
+    OK(hq_queue_submit(second, variant ? await_cancel : bump_once_cancelled, &task_started));
+    if (variant)
+        OK(hq_queue_submit_task(second, &(hq_task){must_not_run, .cleanup = bump_as_cleanup}));
+    await_flag(&task_started);
+    bump_all(NULL);
+    OK(hq_queue_cancel(second));
+    raise_flag(&cancel_returned);
+    OK(hq_queue_sync(second, HQ_FOREVER));
+}
+
 TEST(copied_arguments_share_nothing_with_earlier_ones) {
     long arguments[32] = {0};
     for (int round = 0; round < 10; round++) {
