@@ -29,8 +29,9 @@ typedef struct {
 
 enum { HEADER_SIZE = offsetof(packet, message) };
 
-/* For the thread sanitizer, if a process imports its own export. */
-static const char packets_key;
+/* For the thread sanitizer, if a process imports its own export. It sees no order in the socket, so
+ * an instrumented hq needs a real atomic too. */
+static atomic_uint packets_sent;
 
 /* Names are shared with other processes, which may have the same ID in another namespace. */
 static bool give_name(int reader) {
@@ -74,7 +75,8 @@ void hqi_wire_send(int writer, const hqi_failure *failure) {
         memcpy(sent.message, failure->message, length);
     }
     hqi_expect_no_lock("a write to an export");
-    hqi_happens_before(&packets_key);
+    hqi_happens_before(&packets_sent);
+    atomic_fetch_add(&packets_sent, 1);
     send(writer, &sent, HEADER_SIZE + length, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -175,7 +177,8 @@ bool hqi_wire_peek(int reader, int exporter, hqi_failure **failure) {
         size = peek(reader, &got);
     if (size < 0 && errno == EAGAIN)
         return false;
-    hqi_happens_after(&packets_key);
+    (void)atomic_load(&packets_sent);
+    hqi_happens_after(&packets_sent);
     if (size < 0)
         *failure = hqi_failure_create(HQ_ERR_INVALID, 0, "cannot read the export of process %d: %s",
                                       exporter, strerror(errno));

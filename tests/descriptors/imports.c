@@ -38,6 +38,33 @@ TEST_EACH(status_code_and_message_travel_to_early_and_late_imports, 2) {
     hq_queue_release(queue);
 }
 
+static int write_plainly(void *value) {
+    *(long *)value = 1;
+    return 0;
+}
+
+/* For an instrumented hq. A sync, or the end of the watch, would give order by a lock. */
+TEST(an_import_follows_an_export_of_the_same_process) {
+    static long value;
+    hq_promise *unrelated = promise_on(event);
+    const int kept_pending = export_of(event);
+    hq_event *keeps_watch = import_of(kept_pending);
+    hq_queue *queue = new_queue(open_device("cpu"), 0);
+    hq_promise *promise = hold_back(queue);
+    OK(hq_queue_submit(queue, write_plainly, &value));
+    OK(hq_event_record(event, queue));
+    const int fd = export_of(event);
+    OK(hq_event_import(event, fd));
+    hq_promise_complete(promise, 0);
+    EVENTUALLY(hq_event_query(event) == HQ_OK);
+    EXPECT(value == 1);
+    hq_promise_complete(unrelated, 0);
+    hq_event_release(keeps_watch);
+    close(kept_pending);
+    close(fd);
+    hq_queue_release(queue);
+}
+
 TEST(an_exported_failure_counts_as_returned) {
     hq_device *cpu = open_device("cpu");
     hq_queue *queue = new_queue(cpu, 0);
