@@ -38,6 +38,33 @@ TEST_EACH(status_code_and_message_travel_to_early_and_late_imports, 2) {
     hq_queue_release(queue);
 }
 
+static int write_plainly(void *value) {
+    *(long *)value = 1;
+    return 0;
+}
+
+/* For an instrumented hq. A sync, or the end of the watch, would give order by a lock. */
+TEST(an_import_follows_an_export_of_the_same_process) {
+    static long value;
+    hq_promise *unrelated = promise_on(event);
+    const int kept_pending = export_of(event);
+    hq_event *keeps_watch = import_of(kept_pending);
+    hq_queue *queue = new_queue(open_device("cpu"), 0);
+    hq_promise *promise = hold_back(queue);
+    OK(hq_queue_submit(queue, write_plainly, &value));
+    OK(hq_event_record(event, queue));
+    const int fd = export_of(event);
+    OK(hq_event_import(event, fd));
+    hq_promise_complete(promise, 0);
+    EVENTUALLY(hq_event_query(event) == HQ_OK);
+    EXPECT(value == 1);
+    hq_promise_complete(unrelated, 0);
+    hq_event_release(keeps_watch);
+    close(kept_pending);
+    close(fd);
+    hq_queue_release(queue);
+}
+
 TEST(an_exported_failure_counts_as_returned) {
     hq_device *cpu = open_device("cpu");
     hq_queue *queue = new_queue(cpu, 0);
@@ -48,6 +75,35 @@ TEST(an_exported_failure_counts_as_returned) {
     close(fd);
     hq_queue_release(queue);
     OK(hq_device_sync(cpu, HQ_FOREVER));
+}
+
+static void export_and_count(void *destroyed) {
+    close(export_of(event));
+    count_up(destroyed);
+}
+
+static int fail_with_object(void *destroyed) {
+    const int code = hq_task_fail(1, "with an object");
+    hq_task_attach("counter", destroyed, export_and_count);
+    return code;
+}
+
+TEST(an_export_leaves_the_threads_error_object_alone) {
+    atomic_int destroyed[2] = {0};
+    hq_queue *queue = new_queue(open_device("cpu"), HQ_QUEUE_BLOCKING);
+    hq_queue *other = new_queue(open_device("cpu"), 0);
+    OK(hq_queue_submit(other, fail_with_object, &destroyed[1]));
+    OK(hq_event_record(event, other));
+    EVENTUALLY(hq_queue_pending(other) == 0);
+    IS(hq_queue_submit(queue, fail_with_object, &destroyed[0]), HQ_ERR_TASK);
+    hq_queue_release(queue);
+    close(export_of(event));
+    EXPECT(destroyed[0] == 0 && hq_last_error_object("counter") == &destroyed[0]);
+    OK(hq_event_reset(event));
+    hq_last_error_drop_object();
+    EXPECT(destroyed[0] == 1);
+    hq_queue_release(other);
+    EVENTUALLY(destroyed[1] == 1);
 }
 
 TEST(an_event_with_no_recording_is_exported_as_complete) {

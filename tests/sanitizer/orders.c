@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-enum { ITEMS = 2, ROUNDS = 200 };
+enum { ITEMS = 2, ROUNDS = 200, FEW_ROUNDS = 20 };
 
 static const char *device_name;
 static hq_device *device;
@@ -120,6 +120,45 @@ TEST(a_device_sync_follows_a_copy_that_ends_as_its_queue_is_released) {
     }
     hq_buffer_release(on_host);
     hq_buffer_release(on_device);
+}
+
+static atomic_bool has_ended;
+
+/* Gives the queue its last task, and mostly lets it leave on another thread than this one. */
+static void end_with(hq_queue *brief, hq_task_fn run, void *arg) {
+    atomic_store_explicit(&has_ended, false, memory_order_relaxed);
+    hq_promise *promise = hold_back(brief);
+    OK(hq_queue_submit(brief, run, arg));
+    hq_queue_release(brief);
+    hq_promise_complete(promise, 0);
+    await_flag(&has_ended);
+    test_pause();
+}
+
+static int bump_and_end(void *value) {
+    bump(value);
+    return raise_flag(&has_ended);
+}
+
+static int fail_with_object(void *value) {
+    const int code = hq_task_fail(1, "with an object");
+    hq_task_attach("value", value, NULL);
+    bump_and_end(value);
+    return code;
+}
+
+static int fail_on_a_new_queue(void *value) {
+    test_pause(); /* mostly, the sync has begun by then */
+    end_with(new_queue(device, 0), fail_with_object, value);
+    return 0;
+}
+
+TEST(a_device_sync_follows_a_later_queue_whose_failure_it_returns) {
+    for (int round = 0; round < FEW_ROUNDS; round++) {
+        OK(hq_queue_submit(second, fail_on_a_new_queue, values));
+        EVENTUALLY(hq_device_sync(device, HQ_FOREVER) == HQ_ERR_TASK);
+        bump(hq_last_error_object("value"));
+    }
 }
 
 static int bump_and_complete(void *promise) {
@@ -274,6 +313,49 @@ TEST(a_copy_on_another_devices_queue_lies_between_its_neighbours) {
     hq_buffer_release(on_host);
     hq_buffer_release(on_device);
     hq_queue_release(queue);
+}
+
+TEST(a_blocks_next_queue_follows_one_that_ended_before_the_release) {
+    for (int round = 0; round < FEW_ROUNDS; round++) {
+        hq_queue *brief = new_queue(device, 0);
+        hq_buffer *temporary = new_temporary(brief, sizeof(long), HQ_BUFFER_HOST);
+        end_with(brief, bump_and_end, hq_buffer_data(temporary));
+        hq_buffer_release(temporary);
+        temporary = new_temporary(second, sizeof(long), HQ_BUFFER_HOST);
+        OK(hq_queue_submit(second, bump, hq_buffer_data(temporary)));
+        hq_buffer_release(temporary);
+        OK(hq_queue_sync(second, HQ_FOREVER));
+    }
+}
+
+static int bump_once_cancelled(void *started) {
+    raise_flag(started);
+    EVENTUALLY(hq_task_cancelled());
+    return bump_all(NULL);
+}
+
+static void bump_as_cleanup(void *unused) {
+    bump_all(unused);
+}
+
+static atomic_bool task_started, cancel_returned;
+
+static int await_cancel(void *unused) {
+    (void)unused;
+    raise_flag(&task_started);
+    return await_flag(&cancel_returned);
+}
+
+/* By asking, or by being skipped. */
+TEST_EACH(work_that_learns_of_a_cancel_follows_that_call, 2) {
+    OK(hq_queue_submit(second, variant ? await_cancel : bump_once_cancelled, &task_started));
+    if (variant)
+        OK(hq_queue_submit_task(second, &(hq_task){must_not_run, .cleanup = bump_as_cleanup}));
+    await_flag(&task_started);
+    bump_all(NULL);
+    OK(hq_queue_cancel(second));
+    raise_flag(&cancel_returned);
+    OK(hq_queue_sync(second, HQ_FOREVER));
 }
 
 TEST(copied_arguments_share_nothing_with_earlier_ones) {
