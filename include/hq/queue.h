@@ -51,7 +51,8 @@ HQ_API int hq_task_fail(int code, const char *format, ...) __attribute__((format
 
 /** After hq_task_fail(): makes that failure own `object`, for hq_last_error_object(). `kind` says
  * what it is, and has to live as long. `destroy` runs once, on any thread, when the failure is gone
- * or if it does not come about; it must not block. Since 1.1. */
+ * or if it does not come about. That may be inside any call of hq's, so it must neither block nor
+ * release a shared queue. Since 1.1. */
 HQ_API void hq_task_attach(const char *kind, void *object, void (*destroy)(void *object));
 
 /** Creates a queue. It has no thread of its own. */
@@ -120,8 +121,8 @@ HQ_API hq_status hq_queue_recover(hq_queue *queue);
  * hq_queue_recover(), so only an earlier recording shows how the earlier work has ended.
  *
  * Gives up pending waits for events, but no barrier, and no wait that protects a buffer. Never
- * blocks, and runs none of the user's code. Does nothing to a queue with nothing left to start or
- * end on the host, which stays failed if it was. Since 1.1. */
+ * blocks, and runs no task or cleanup. Does nothing to a queue with nothing left to start or end on
+ * the host, which stays failed if it was. Since 1.1. */
 HQ_API hq_status hq_queue_cancel(hq_queue *queue);
 
 /** In a task, launch function or piece: whether its queue has been cancelled since it was given.
