@@ -144,10 +144,13 @@ static void add_lease(hqi_booking *booking, hq_buffer *buffer, hqi_role role, hq
     }
     if (role == HQI_WRITER)
         hqi_leases_drop(set, &booking->dropped);
-    /* Ended leases go as they come to the root, so they do not keep their queues for long. */
-    for (size_t i = 0; i < PRUNED_PER_USE && *set && hqi_point_is_complete((*set)->end); i++) {
+    /* Ended leases keep their queues. So a set grows only where all on the way are pending. */
+    for (size_t i = 0; i < PRUNED_PER_USE; i++) {
+        hqi_lease *ended = hqi_leases_pop_ended(set, booking->timeline);
+        if (!ended)
+            break;
         hqi_happens_before(buffer->leases); /* for whoever would have waited for it */
-        hqi_lease_drop(hqi_leases_pop(set), &booking->dropped);
+        hqi_lease_drop(ended, &booking->dropped);
     }
     hqi_lease *lease = buffer->spare;
     buffer->spare = NULL;

@@ -41,6 +41,14 @@ hqi_lease *hqi_leases_pop(hqi_lease **root) {
     return old;
 }
 
+hqi_lease *hqi_leases_pop_ended(hqi_lease **root, const hqi_timeline *timeline) {
+    hqi_lease **link = root;
+    for (uint64_t bits = hqi_hash(timeline); *link && !hqi_point_is_complete((*link)->end);
+         bits <<= 1)
+        link = &(*link)->children[bits >> 63];
+    return *link ? hqi_leases_pop(link) : NULL;
+}
+
 /* The tree is no deeper than a hash has bits. */
 const hqi_lease *hqi_leases_visit(const hqi_lease *root,
                                   bool (*visit)(const hqi_lease *lease, void *arg), void *arg) {

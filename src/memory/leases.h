@@ -24,6 +24,9 @@ hqi_lease *hqi_leases_add(hqi_lease **root, hqi_lease *lease);
 /* Removes the root, which must exist, and returns it. */
 hqi_lease *hqi_leases_pop(hqi_lease **root);
 
+/* Removes and returns the first lease on the way to that queue's that has ended; else NULL. */
+hqi_lease *hqi_leases_pop_ended(hqi_lease **root, const hqi_timeline *timeline);
+
 /* Calls `visit` on each until it returns false, and returns that lease; else NULL. */
 const hqi_lease *hqi_leases_visit(const hqi_lease *root,
                                   bool (*visit)(const hqi_lease *lease, void *arg), void *arg);
