@@ -232,8 +232,22 @@ void hqi_strand_wait_in_vain(hqi_strand *strand, uint64_t count) {
     add_moment(strand, EMPTY_WAIT, count, NULL);
 }
 
+/* Owned; NULL unless the latest entry is a record at that count. Each poll of a queue is one. */
+static hqi_moment *same_record(const hqi_strand *strand, uint64_t count) {
+    hqi_lock_take(&hqi_check_lock);
+    const entry *last = strand->entries.last ? HQI_OWNER(strand->entries.last, entry, link) : NULL;
+    hqi_moment *moment = last && last->kind == RECORD && last->count == count
+                             ? hqi_moment_retain(last->moment)
+                             : NULL;
+    hqi_lock_give(&hqi_check_lock);
+    return moment;
+}
+
 hqi_moment *hqi_strand_record(hqi_strand *strand, uint64_t count) {
-    hqi_moment *moment = hqi_moment_create();
+    hqi_moment *moment = same_record(strand, count);
+    if (moment)
+        return moment;
+    moment = hqi_moment_create();
     if (moment)
         add_moment(strand, RECORD, count, moment);
     return moment;
