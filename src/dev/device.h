@@ -57,6 +57,7 @@ typedef struct hqi_device_cache {
     size_t cached;
     hq_buffer *latest;    /* the block released last, which is on no shelf yet; may be NULL */
     hqi_list shelves[64]; /* by the power of two of a block's size; oldest first */
+    size_t saved_looks;   /* at busy blocks; earlier searches did not need them */
 } hqi_device_cache;
 
 struct hq_device {

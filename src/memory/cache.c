@@ -4,7 +4,7 @@
 
 #include <hq/device.h>
 
-enum { STEPS_PER_DOUBLING = 8, MAX_CANDIDATES = 16 };
+enum { STEPS_PER_DOUBLING = 8, MAX_CANDIDATES = 16, MAX_SAVED_LOOKS = 4096 };
 
 static unsigned log2_of(size_t size) {
     return 63U - (unsigned)__builtin_clzll(size);
@@ -74,20 +74,41 @@ static bool is_free_for(hq_buffer *block, hqi_cache_request *request) {
     return allowed;
 }
 
-/* The queue's own latest blocks are warm. Of all others, the oldest are likeliest to be idle. */
-static hq_buffer *find(const hqi_list *shelf, hqi_cache_request *request) {
-    const bool own_only = !request->awaited;
+/* The queue's own latest blocks are warm. */
+static hq_buffer *find_own(const hqi_list *shelf, hqi_cache_request *request) {
     size_t left = MAX_CANDIDATES;
-    for (hqi_link *link = own_only ? shelf->last : shelf->first; link && left > 0;
-         link = own_only ? link->previous : link->next) {
+    for (hqi_link *link = shelf->last; link && left > 0; link = link->previous) {
         hq_buffer *block = block_at(link);
-        if ((own_only && block->home != request->timeline) || !fits(block, request))
+        if (block->home != request->timeline || !fits(block, request))
             continue;
         if (is_free_for(block, request))
             return block;
         left--;
     }
     return NULL;
+}
+
+/* The oldest blocks are likeliest to be idle, but any number may be stuck behind slow work. So a
+ * search may use the looks that earlier ones have saved, and a long one sends what it has passed to
+ * the back. */
+static hq_buffer *find_any(hqi_device_cache *cache, hqi_list *shelf, hqi_cache_request *request) {
+    const size_t looks = hqi_min(cache->saved_looks + MAX_CANDIDATES, (size_t)MAX_SAVED_LOOKS);
+    size_t busy = 0;
+    hq_buffer *found = NULL;
+    hqi_link *link = shelf->first;
+    for (; link && busy < looks; link = link->next) {
+        if (!fits(block_at(link), request))
+            continue;
+        if (is_free_for(block_at(link), request)) {
+            found = block_at(link);
+            break;
+        }
+        busy++;
+    }
+    cache->saved_looks = looks - busy;
+    while (link && busy >= MAX_CANDIDATES && shelf->first != link)
+        hqi_list_append(shelf, hqi_list_pop(shelf));
+    return found;
 }
 
 /* Under the cache's lock, and so relaxed. Returns the new count. */
@@ -142,7 +163,8 @@ hq_buffer *hqi_cache_take(hq_device *device, hqi_cache_request *request) {
     hqi_list *shelf = shelf_for(device, request->size);
     hqi_lock_take(&cache->lock);
     shelve_latest(cache);
-    hq_buffer *block = find(shelf, request);
+    hq_buffer *block =
+        request->awaited ? find_any(cache, shelf, request) : find_own(shelf, request);
     if (block) {
         hqi_list_remove(shelf, &block->link);
         hand_out(cache, block);

@@ -56,6 +56,33 @@ TEST(a_block_that_another_queue_still_uses_is_not_reused_and_holds_nothing_up) {
     expect_log(log);
 }
 
+/* A request on a queue of its own, behind `event`. */
+static hq_queue *start_request(void) {
+    hq_queue *own = new_queue(device, 0);
+    OK(hq_queue_wait_event(own, event));
+    hq_buffer *scratch = new_temporary(own, SIZE, 0);
+    OK(hq_queue_fill(own, scratch, 0, 1, 1));
+    hq_buffer_release(scratch);
+    return own;
+}
+
+TEST(blocks_of_stalled_queues_do_not_hide_the_idle_ones) {
+    enum { STALLED = 40, REQUESTS = 200, SPARE = 8 };
+    hq_promise *slow_client = promise_on(event);
+    for (size_t i = 0; i < STALLED; i++)
+        hq_queue_release(start_request());
+    OK(hq_event_reset(event));
+    for (size_t i = 0; i < REQUESTS; i++) {
+        hq_queue *own = start_request();
+        OK(hq_queue_sync(own, HQ_FOREVER));
+        hq_queue_release(own);
+    }
+    size_t cached = 0;
+    OK(hq_device_memory(device, NULL, &cached));
+    EXPECT(cached > STALLED * SIZE && cached <= (STALLED + SPARE) * SIZE);
+    hq_promise_complete(slow_client, 0);
+}
+
 TEST(a_block_is_reused_behind_a_wait_for_its_other_user) {
     enum { STEPS = 50 };
     make_queue(false);
