@@ -5,6 +5,7 @@
 #include "dev/registry.h"
 #include "memory/cache.h"
 #include "memory/disposal.h"
+#include "stream/settle.h"
 #include "thread/venues.h"
 
 /* A back end need not align its host memory, and asking for a little more is cheaper than freeing
@@ -57,9 +58,10 @@ static bool competes(const hq_device *device, const hq_buffer *buffer) {
            (buffer->memory.host && !hqi_backend_is_inherited(device->backend));
 }
 
-/* Gives the caches back. True if that, or an earlier release, frees memory about now. */
+/* Gives the caches back. True if that, or an earlier release, frees memory about now. The marks are
+ * read first, as a free starts to count while its mark completes. */
 static bool frees_memory(const hq_buffer *buffer, bool trims) {
-    bool frees = false;
+    bool frees = hqi_marks_are_completing();
     for (size_t i = 0; hqi_known_device(i); i++) {
         hq_device *device = hqi_known_device(i);
         if (competes(device, buffer)) {
@@ -74,7 +76,7 @@ static bool frees_memory(const hq_buffer *buffer, bool trims) {
 static hq_status allocate(hq_buffer *buffer, size_t capacity) {
     if (!buffer->device->is_cpu)
         HQI_TRY(hqi_threads_ready()); /* the janitor will free it */
-    bool freeing = atomic_load(&buffer->device->frees_under_way) > 0;
+    bool freeing = hqi_marks_are_completing() || atomic_load(&buffer->device->frees_under_way) > 0;
     for (uint64_t started_ns = 0;; capacity = buffer->size) {
         const hq_status status = try_once(buffer, capacity);
         if (status != HQ_ERR_NO_MEMORY)

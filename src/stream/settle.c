@@ -5,6 +5,13 @@
 
 enum { LOOK_AHEAD = 128 };
 
+/* Threads that are raising a stream's count and firing its waiters. */
+static atomic_uint completing;
+
+bool hqi_marks_are_completing(void) {
+    return atomic_load(&completing) > 0;
+}
+
 static bool is_seen(const hqi_mark *mark) {
     return mark->position.count <= atomic_load(&mark->stream->seen);
 }
@@ -228,7 +235,9 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
         hqi_source_retain(&blocker->source);
     if (last) {
         last->next = NULL;
+        atomic_fetch_add(&completing, 1);
         hqi_progress_advance(&stream->completed, last->position.count, wakeups);
+        atomic_fetch_sub(&completing, 1);
     }
     hqi_lock_give(&stream->lock);
 

@@ -13,3 +13,6 @@ typedef enum hqi_outcome {
 
 /* Takes both steps for an issued mark, and for all before it. */
 hqi_outcome hqi_mark_settle(hqi_mark *mark, bool may_block, hqi_wakeups *wakeups);
+
+/* While this is true, a mark may be seen complete although its waiters have yet to fire. */
+bool hqi_marks_are_completing(void);
