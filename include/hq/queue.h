@@ -51,8 +51,8 @@ HQ_API int hq_task_fail(int code, const char *format, ...) __attribute__((format
 
 /** After hq_task_fail(): makes that failure own `object`, for hq_last_error_object(). `kind` says
  * what it is, and has to live as long. `destroy` runs once, on any thread, when the failure is gone
- * or if it does not come about. That may be inside any call of hq's, so it must neither block nor
- * release a shared queue. Since 1.1. */
+ * or if it does not come about. That may be inside any call of hq's, so it must not block.
+ * Since 1.1. */
 HQ_API void hq_task_attach(const char *kind, void *object, void (*destroy)(void *object));
 
 /** Creates a queue. It has no thread of its own. */

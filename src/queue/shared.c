@@ -10,6 +10,7 @@ typedef struct {
     hq_queue *shared;     /* NULL if it is not */
     hqi_point given;      /* owned; keeps the queue's memory alive */
     hqi_point known_tail; /* owned */
+    bool has_handle;      /* otherwise the queue may be released, and its stream go, at any time */
 } glimpse;
 
 void hqi_shared_count(hq_queue *queue) {
@@ -44,12 +45,17 @@ hq_status hqi_shared_refuse_to_stay(hq_queue *queue) {
                      hqi_timeline_label(&queue->timeline).text);
 }
 
-hq_status hqi_shared_admit(hq_queue *queue, hqi_point awaited) {
-    if (!atomic_load(&queue->shared))
-        return HQ_OK;
+static hq_status check_stay(hq_queue *queue, hqi_point awaited) {
     if (hqi_timeline_needs_this_thread(&queue->timeline, UINT64_MAX) ||
         hqi_point_needs_this_thread(awaited))
         return hqi_shared_refuse_to_stay(queue);
+    return HQ_OK;
+}
+
+hq_status hqi_shared_admit(hq_queue *queue, hqi_point awaited) {
+    if (!atomic_load(&queue->shared))
+        return HQ_OK;
+    HQI_TRY(check_stay(queue, awaited));
     return hqi_shared_check(queue);
 }
 
@@ -57,7 +63,7 @@ static glimpse take_glimpse(hq_queue *queue, bool shared) {
     hqi_lock_take(&queue->timeline.lock);
     const glimpse taken = {shared ? queue : NULL,
                            hqi_point_retain(hqi_timeline_now(&queue->timeline)),
-                           hqi_point_retain(hqi_queue_known_tail(queue))};
+                           hqi_point_retain(hqi_queue_known_tail(queue)), false};
     hqi_lock_give(&queue->timeline.lock);
     return taken;
 }
@@ -67,26 +73,40 @@ static void drop_glimpse(const glimpse *taken) {
     hqi_point_release(taken->given);
 }
 
+/* Only the question runs under `vetting`. Polling or dropping a point may destroy a failure's
+ * object, and that may release a shared queue. */
+static hq_status ask_stream(const glimpse *taken, hq_status (*question)(hq_queue *queue)) {
+    hq_queue *queue = taken->shared;
+    if (taken->has_handle)
+        return question(queue);
+    uv_mutex_lock(&queue->device->vetting);
+    const hq_status status = queue->releasing ? HQ_OK : question(queue);
+    uv_mutex_unlock(&queue->device->vetting);
+    return status;
+}
+
+static hq_status check_idle(hq_queue *queue) {
+    hq_status status = HQ_OK;
+    HQI_CALL(status, queue->device, stream_query, &queue->stream->site);
+    return status == HQ_NOT_READY ? status : HQ_OK; /* the record will find any fault */
+}
+
 static hq_status probe(const glimpse *taken, uint64_t *grace_ns) {
     if (!hqi_point_is_complete(taken->given))
         return HQ_NOT_READY;
-    HQI_TRY(hqi_shared_check(taken->shared));
+    HQI_TRY(ask_stream(taken, hqi_shared_check));
     if (!hqi_point_poll(taken->known_tail))
         return HQ_NOT_READY;
-    hqi_stream *stream = taken->shared->stream;
-    hq_status status = HQ_OK;
-    *grace_ns = GRACE_IF_UNKNOWN_NS;
-    if (hqi_stream_table(stream)->stream_query) {
-        *grace_ns = GRACE_IF_IDLE_NS;
-        HQI_CALL(status, stream->device, stream_query, &stream->site);
-    }
-    return status == HQ_NOT_READY ? status : HQ_OK; /* the record will find any fault */
+    const bool can_ask = taken->shared->device->backend->table.stream_query != NULL;
+    *grace_ns = can_ask ? GRACE_IF_IDLE_NS : GRACE_IF_UNKNOWN_NS;
+    return can_ask ? ask_stream(taken, check_idle) : HQ_OK;
 }
 
 hq_status hqi_shared_probe(hq_queue *queue, uint64_t *grace_ns) {
     if (!atomic_load(&queue->shared))
         return HQ_OK;
-    const glimpse taken = take_glimpse(queue, true);
+    glimpse taken = take_glimpse(queue, true);
+    taken.has_handle = true;
     const hq_status status = probe(&taken, grace_ns);
     drop_glimpse(&taken);
     return status;
@@ -115,11 +135,11 @@ static hq_status vet_all(const glimpse *all, size_t count, hqi_fanout_kind kind,
         if (kind == HQI_FANOUT_BARRIER && any_needs_this_thread)
             return hqi_shared_refuse_to_stay(all[i].shared);
         if (kind == HQI_FANOUT_BARRIER || kind == HQI_FANOUT_WAIT)
-            HQI_TRY(hqi_shared_admit(all[i].shared, awaited));
-        else if (kind == HQI_FANOUT_POLL && !any_needs_this_thread) /* which the sync reports */
+            HQI_TRY(check_stay(all[i].shared, awaited));
+        if (kind == HQI_FANOUT_POLL && !any_needs_this_thread) /* which the sync reports */
             HQI_TRY(probe(&all[i], grace_ns));
         else
-            HQI_TRY(hqi_shared_check(all[i].shared));
+            HQI_TRY(ask_stream(&all[i], hqi_shared_check));
     }
     return HQ_OK;
 }
@@ -131,9 +151,9 @@ hq_status hqi_shared_vet_device(hq_device *device, hqi_fanout_kind kind, hqi_poi
     size_t count = 0;
     uv_mutex_lock(&device->vetting);
     glimpse *all = glimpse_all(device, &count);
+    uv_mutex_unlock(&device->vetting);
     const hq_status status = all ? vet_all(all, count, kind, awaited, grace_ns)
                                  : HQI_OUT_OF_MEMORY("a list of the device's queues");
-    uv_mutex_unlock(&device->vetting);
     for (size_t i = 0; i < count; i++)
         drop_glimpse(&all[i]);
     free(all);
