@@ -21,7 +21,8 @@ enum {
     HQ_BACKEND_HOST_CLOCK = 8,        /**< `event_elapsed` does not work here. */
     HQ_BACKEND_FAULTS_ONCE = 16,      /**< Asking again about a faulted stream reads as success. */
     HQ_BACKEND_SYNC_SPINS = 32, /**< `event_sync` may not sleep here, so hq polls `event_query`. */
-    /** A stream's events must not be asked about while `stream_check` refuses it. Since 1.1. */
+    /** A stream's events must not be asked about while `stream_check` refuses it, nor asked about
+     * or waited for once it is gone. Since 1.1. */
     HQ_BACKEND_BLIND_IN_CAPTURE = 64,
     /** The context is the application's; see `context_adopt`. Since 1.1. */
     HQ_BACKEND_ADOPTED = 128

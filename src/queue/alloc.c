@@ -7,22 +7,10 @@
 
 /* --- The last release --- */
 
-/* A shared stream is asked only while a handle keeps it alive. Without one it takes a mark as it
- * does from a device-wide call. */
+/* A released queue takes a mark as it does from a device-wide call. */
 static bool can_take_mark(hq_queue *queue) {
-    if (hqi_backend_is_inherited(queue->device->backend) || hqi_threads_ready() != HQ_OK)
-        return false;
-    if (!atomic_load(&queue->shared))
-        return true;
-    unsigned handles = atomic_load(&queue->timeline.handles);
-    while (handles > 0 &&
-           !atomic_compare_exchange_weak(&queue->timeline.handles, &handles, handles + 1))
-        continue;
-    if (handles == 0)
-        return true;
-    const bool can = hqi_shared_check(queue) == HQ_OK;
-    hq_queue_release(queue);
-    return can;
+    return !hqi_backend_is_inherited(queue->device->backend) && hqi_threads_ready() == HQ_OK &&
+           hqi_shared_check_unless_released(queue) == HQ_OK;
 }
 
 static bool find_home_end(hqi_timeline *home, hqi_point *end) {

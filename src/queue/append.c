@@ -32,7 +32,7 @@ bool hqi_queue_lacks_sleeping_mark(const hq_queue *queue, hqi_native_kind kind) 
 }
 
 hq_status hqi_queue_reserve_tail(hq_queue *queue, hqi_native_kind kind) {
-    if (!queue->closed && hqi_queue_lacks_sleeping_mark(queue, kind))
+    if (!hqi_queue_has_final_mark(queue) && hqi_queue_lacks_sleeping_mark(queue, kind))
         queue->dirty = true;
     if (!hqi_queue_needs_mark(queue))
         return HQ_OK;
@@ -74,6 +74,7 @@ hqi_mark *hqi_queue_append_mark(hq_queue *queue, hqi_native_kind kind, uint64_t 
     replace_last_mark(queue, mark);
     queue->dirty = false;
     queue->last_mark_unused = false;
+    queue->last_mark_is_final = hqi_queue_gives_stream_back(queue);
     return mark;
 }
 

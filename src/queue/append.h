@@ -34,9 +34,15 @@ hq_status hqi_queue_reserve_tail(hq_queue *queue, hqi_native_kind kind);
 /* The part that makes marks. Always keeps one more, for hqi_queue_close. */
 hq_status hqi_queue_reserve_marks(hq_queue *queue, unsigned marks);
 
+/* Whether only new work could get it another mark. A running task may still take a handle. */
+static inline bool hqi_queue_has_final_mark(const hq_queue *queue) {
+    return queue->closed || (queue->last_mark_is_final && hqi_queue_gives_stream_back(queue));
+}
+
 /* Whether the stream may have work that no mark follows. */
 static inline bool hqi_queue_needs_mark(const hq_queue *queue) {
-    return (queue->dirty || atomic_load(&queue->shared)) && !queue->closed;
+    return queue->dirty ? !queue->closed
+                        : atomic_load(&queue->shared) && !hqi_queue_has_final_mark(queue);
 }
 
 /* Whether a thread could sleep in the runtime on a new mark of that kind, but not on the last. */

@@ -122,13 +122,13 @@ static hq_status find_leftover(roster *all) {
 }
 
 static bool takes_waits(const member *m) {
-    return !m->spent && !m->queue->closed;
+    return !m->spent && !m->queue->closed && !hqi_queue_gives_stream_back(m->queue);
 }
 
 /* Room for `waits` waits, and on a stream for `marks` marks. */
 static hq_status reserve(const member *m, size_t waits, unsigned marks) {
-    if (!takes_waits(m))
-        return HQ_OK;
+    if (!takes_waits(m)) /* but the hub may need its tail */
+        return hqi_queue_reserve_tail(m->queue, HQI_NATIVE_PLAIN);
     return hqi_queue_reserve(m->queue, waits, waits * HQI_WAIT_SIZE, m->queue->stream ? marks : 0);
 }
 

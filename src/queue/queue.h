@@ -25,7 +25,10 @@ typedef struct hqi_team hqi_team;
  *   yes     any     any    any       | the last mark, or without one  | the last release, once the
  *                                    | the timeline's count           | timeline is idle; final
  *
- * `last_mark_unused` says that hq made the last mark for itself, so one record may stand on it. */
+ * `last_mark_unused` says that hq made the last mark for itself, so one record may stand on it.
+ *
+ * The user may destroy a wrapped stream once its queue is released and a tail has been seen to end.
+ * So such a queue takes no more waits, and only one more mark, even before it is closed. */
 struct hq_queue {
     hqi_timeline timeline;
     hq_device *device;
@@ -40,7 +43,8 @@ struct hq_queue {
     bool dirty;
     bool closed;
     bool last_mark_unused;
-    bool allocates; /* it has been asked for a temporary */
+    bool last_mark_is_final; /* it was appended while the stream was being given back */
+    bool allocates;          /* it has been asked for a temporary */
     unsigned spare_count;
     hqi_awaited *awaited;    /* owned; made by its first allocation that misses the cache */
     hqi_mark *spare_marks;   /* owned; made ahead, so that appending one cannot fail */
@@ -58,6 +62,11 @@ struct hq_queue {
 
 static inline hq_queue *hqi_queue_of(hqi_timeline *timeline) {
     return HQI_OWNER(timeline, hq_queue, timeline);
+}
+
+/* Under the writers' lock, until it has left its device. Whether it is wrapped and released. */
+static inline bool hqi_queue_gives_stream_back(const hq_queue *queue) {
+    return queue->stream && !queue->stream->owned && atomic_load(&queue->timeline.handles) == 0;
 }
 
 /* Under the writers' lock. The borrowed tail, leaving out device work that no mark follows. */

@@ -13,6 +13,8 @@ typedef struct {
     bool has_handle;      /* otherwise the queue may be released, and its stream go, at any time */
 } glimpse;
 
+typedef hq_status stream_question(hq_queue *queue);
+
 void hqi_shared_count(hq_queue *queue) {
     atomic_store(&queue->stream->shared, true);
     atomic_fetch_add(&queue->device->shared_queues, 1);
@@ -36,6 +38,19 @@ hq_status hqi_shared_check(hq_queue *queue) {
         return hq_backend_fail(status, hq_last_error_code(), "%s: %s",
                                hqi_timeline_label(&queue->timeline).text, hq_last_error());
     return HQ_OK;
+}
+
+/* Only the question runs under `vetting`. Polling or dropping a point may destroy a failure's
+ * object, and that may release a shared queue. */
+static hq_status ask_unless_released(hq_queue *queue, stream_question *question) {
+    uv_mutex_lock(&queue->device->vetting);
+    const hq_status status = queue->releasing ? HQ_OK : question(queue);
+    uv_mutex_unlock(&queue->device->vetting);
+    return status;
+}
+
+hq_status hqi_shared_check_unless_released(hq_queue *queue) {
+    return atomic_load(&queue->shared) ? ask_unless_released(queue, hqi_shared_check) : HQ_OK;
 }
 
 hq_status hqi_shared_refuse_to_stay(hq_queue *queue) {
@@ -73,16 +88,9 @@ static void drop_glimpse(const glimpse *taken) {
     hqi_point_release(taken->given);
 }
 
-/* Only the question runs under `vetting`. Polling or dropping a point may destroy a failure's
- * object, and that may release a shared queue. */
-static hq_status ask_stream(const glimpse *taken, hq_status (*question)(hq_queue *queue)) {
-    hq_queue *queue = taken->shared;
-    if (taken->has_handle)
-        return question(queue);
-    uv_mutex_lock(&queue->device->vetting);
-    const hq_status status = queue->releasing ? HQ_OK : question(queue);
-    uv_mutex_unlock(&queue->device->vetting);
-    return status;
+static hq_status ask_stream(const glimpse *taken, stream_question *question) {
+    return taken->has_handle ? question(taken->shared)
+                             : ask_unless_released(taken->shared, question);
 }
 
 static hq_status check_idle(hq_queue *queue) {
@@ -139,7 +147,7 @@ static hq_status vet_all(const glimpse *all, size_t count, hqi_fanout_kind kind,
         if (kind == HQI_FANOUT_POLL && !any_needs_this_thread) /* which the sync reports */
             HQI_TRY(probe(&all[i], grace_ns));
         else
-            HQI_TRY(ask_stream(&all[i], hqi_shared_check));
+            HQI_TRY(hqi_shared_check_unless_released(all[i].shared));
     }
     return HQ_OK;
 }

@@ -13,6 +13,9 @@ void hqi_shared_release(hq_queue *queue);
 /* Refuses a shared queue whose stream can take no work now. */
 hq_status hqi_shared_check(hq_queue *queue);
 
+/* The same for a caller with no handle. A released queue's stream may be gone, and is not asked. */
+hq_status hqi_shared_check_unless_released(hq_queue *queue);
+
 /* Also refuses a call that would have to stay for this very thread, either behind the queue's own
  * work or behind `awaited`. */
 hq_status hqi_shared_admit(hq_queue *queue, hqi_point awaited);

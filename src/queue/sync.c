@@ -59,8 +59,7 @@ hq_status hqi_sync_deadlock(const hqi_sync *sync, hqi_point point) {
 
 static bool is_hidden_by_capture(hqi_point point) {
     hqi_mark *mark = hqi_mark_of(point);
-    return mark && atomic_load(&mark->stream->shared) && !hqi_point_is_complete(point) &&
-           hqi_stream_is_blind(mark->stream);
+    return mark && atomic_load(&mark->stream->shared) && hqi_mark_is_hidden(mark);
 }
 
 /* Some runtimes cannot be asked about a stream during its capture. No runtime says which thread is

@@ -12,6 +12,13 @@ bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b) {
            a->stream->device == b->stream->device;
 }
 
+bool hqi_mark_is_hidden(const hqi_mark *mark) {
+    hqi_stream_take_custody(mark->stream);
+    const bool hidden = !hqi_mark_is_seen(mark) && hqi_stream_is_blind(mark->stream);
+    hqi_stream_give_custody(mark->stream);
+    return hidden;
+}
+
 /* A blocking call cannot be called off, so it must not skip a mark that anyone could still ask for:
  * one with a reference besides the list's. */
 hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block) {
@@ -66,7 +73,10 @@ static bool make_vendor_wait(hqi_stream *stream, const hqi_mark *mark) {
     if (timeline && hqi_awaited_covers(&stream->awaited, timeline, position.count))
         return true;
     hq_status status = HQ_OK;
-    HQI_CALL(status, stream->device, stream_wait, &stream->site, mark->native);
+    hqi_stream_take_custody(mark->stream);
+    if (!hqi_stream_needs_custody(mark->stream) || !hqi_mark_is_seen(mark))
+        HQI_CALL(status, stream->device, stream_wait, &stream->site, mark->native);
+    hqi_stream_give_custody(mark->stream);
     if (timeline && status == HQ_OK)
         hqi_awaited_note(&stream->awaited, timeline, position.count);
     return status == HQ_OK;

@@ -38,6 +38,11 @@ static inline hqi_mark *hqi_source_mark(hqi_source *source) {
     return HQI_OWNER(source, hqi_mark, source);
 }
 
+/* Whether the runtime has ended it; see settle.h. */
+static inline bool hqi_mark_is_seen(const hqi_mark *mark) {
+    return mark->position.count <= atomic_load(&mark->stream->seen);
+}
+
 /* NULL if the point is not a mark's. */
 static inline hqi_mark *hqi_mark_of(hqi_point point) {
     return point.source && point.source->type->kind == HQI_SOURCE_MARK
@@ -68,6 +73,9 @@ bool hqi_mark_has_device_time(const hqi_mark *mark);
 
 /* Whether both are timed by the clock of one device. They must be complete. */
 bool hqi_marks_share_clock(const hqi_mark *a, const hqi_mark *b);
+
+/* Whether the runtime has yet to end it, and cannot be asked about it just now. */
+bool hqi_mark_is_hidden(const hqi_mark *mark);
 
 /* The owned mark for a watcher to ask about next; NULL ends the watch. */
 hqi_mark *hqi_stream_next_wanted(hqi_stream *stream, bool will_block);

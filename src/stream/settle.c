@@ -12,10 +12,6 @@ bool hqi_marks_are_completing(void) {
     return atomic_load(&completing) > 0;
 }
 
-static bool is_seen(const hqi_mark *mark) {
-    return mark->position.count <= atomic_load(&mark->stream->seen);
-}
-
 /* HQ_ERR_UNSUPPORTED if only a blocking call can tell, or only one for the whole stream. */
 static hq_status ask_runtime(const hqi_mark *mark, bool may_block) {
     hqi_stream *stream = mark->stream;
@@ -63,7 +59,7 @@ static hq_status get_verdict(hqi_mark *mark, bool may_block, hqi_mark **last) {
 static hqi_mark *first_unseen(hqi_stream *stream) {
     hqi_lock_take(&stream->lock);
     hqi_mark *mark = stream->oldest;
-    while (is_seen(mark))
+    while (hqi_mark_is_seen(mark))
         mark = mark->next;
     hqi_lock_give(&stream->lock);
     return mark;
@@ -131,7 +127,7 @@ static void trace_up_to(const hqi_mark *last) {
 
 static hqi_outcome see(hqi_mark *mark, bool may_block) {
     hqi_stream *stream = mark->stream;
-    if (is_seen(mark))
+    if (hqi_mark_is_seen(mark))
         return HQI_SETTLED;
     if (may_block)
         uv_mutex_lock(&stream->observer);
@@ -139,7 +135,7 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
         return HQI_STILL_RUNNING;
 
     hqi_outcome outcome = HQI_SETTLED;
-    if (!is_seen(mark)) {
+    if (!hqi_mark_is_seen(mark)) {
         hqi_mark *last = mark;
         hq_status status = get_verdict(mark, may_block, &last);
         if (status < HQ_OK && (status != HQ_ERR_UNSUPPORTED || may_block)) {
@@ -156,7 +152,9 @@ static hqi_outcome see(hqi_mark *mark, bool may_block) {
             if (stream->track)
                 trace_up_to(last);
             hqi_happens_before(&stream->seen);
+            hqi_stream_take_custody(stream);
             atomic_store(&stream->seen, last->position.count);
+            hqi_stream_give_custody(stream);
         }
     }
     uv_mutex_unlock(&stream->observer);
@@ -179,7 +177,7 @@ static hqi_mark *pass_waits(hqi_mark *mark) {
  * search is short, as the hub of a barrier has waited for thousands of different streams. */
 static hqi_mark *later_of_same_stream(const hqi_stream *stream, hqi_mark *blocker) {
     size_t left = LOOK_AHEAD;
-    for (const hqi_mark *mark = stream->oldest; left > 0 && mark && is_seen(mark);
+    for (const hqi_mark *mark = stream->oldest; left > 0 && mark && hqi_mark_is_seen(mark);
          mark = mark->next) {
         left--;
         for (size_t i = mark->waits_passed; left > 0 && i < mark->waits.count; i++, left--) {
@@ -225,11 +223,12 @@ static hqi_mark *complete_seen(hqi_stream *stream, hqi_wakeups *wakeups) {
     hqi_mark *last = NULL;
     hqi_lock_take(&stream->lock);
     hqi_mark *first = stream->oldest;
-    while (stream->oldest && is_seen(stream->oldest) && !(blocker = pass_waits(stream->oldest))) {
+    while (stream->oldest && hqi_mark_is_seen(stream->oldest) &&
+           !(blocker = pass_waits(stream->oldest))) {
         last = stream->oldest;
         complete_oldest(stream, now);
     }
-    if (blocker && !is_seen(blocker))
+    if (blocker && !hqi_mark_is_seen(blocker))
         blocker = later_of_same_stream(stream, blocker);
     if (blocker)
         hqi_source_retain(&blocker->source);

@@ -34,6 +34,7 @@ hq_status hqi_stream_create(hq_device *device, hqi_stream_origin origin, void *w
     HQI_UNSEEN(*stream = (hqi_stream){.refs = 1, .device = device, .site = device->site});
     hqi_progress_init(&stream->completed);
     uv_mutex_init(&stream->observer);
+    uv_mutex_init(&stream->custody);
     const hq_status status = open_native(stream, origin, wrapped);
     if (status == HQ_OK)
         *out = stream;
@@ -52,6 +53,7 @@ static void destroy(hqi_job *job, hqi_list *released) {
     hqi_failure_release(atomic_load(&stream->fault));
     hqi_device_unuse(stream->device);
     uv_mutex_destroy(&stream->observer);
+    uv_mutex_destroy(&stream->custody);
     free(stream);
 }
 

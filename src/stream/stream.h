@@ -4,7 +4,8 @@
  * stream's says what has *completed*, and moves from mark to mark. A mark is a recording: a native
  * event at some count of the timeline. Nothing watches marks until somebody needs one.
  *
- * Lock order: observer, then lock, then the progress's. No vendor call is made under `lock`. */
+ * Lock order: observer, then custody or lock, then the progress's. No vendor call is made under
+ * `lock`. */
 #pragma once
 
 #include "dev/device.h"
@@ -32,6 +33,7 @@ typedef struct hqi_stream {
     /* Held while the runtime is asked, so that a fault which it reports once is not lost. */
     uv_mutex_t observer;
     _Atomic(uint64_t) seen; /* the runtime has ended the marks up to here */
+    uv_mutex_t custody;     /* see hqi_stream_needs_custody */
 
     hqi_lock lock;
     hqi_mark *oldest; /* under lock, like the next five: issued, not complete */
@@ -79,6 +81,24 @@ static inline void hqi_stream_count_work(hqi_stream *stream, const hqi_timeline 
     if (atomic_load(&stream->last_work) <= hqi_progress_done(&stream->completed))
         atomic_store_explicit(&stream->first_work, timeline->done + 1, memory_order_relaxed);
     atomic_store_explicit(&stream->last_work, timeline->done + 1, memory_order_relaxed);
+}
+
+/* The user may destroy a wrapped stream as soon as its last mark is seen, and some runtimes look at
+ * the stream whenever one of its events is used. There `seen` rises only under `custody`, which a
+ * thread other than the observer holds while it uses an unseen mark. */
+static inline bool hqi_stream_needs_custody(const hqi_stream *stream) {
+    return (stream->site.traits & HQ_BACKEND_BLIND_IN_CAPTURE) && !stream->owned &&
+           stream->site.stream;
+}
+
+static inline void hqi_stream_take_custody(hqi_stream *stream) {
+    if (hqi_stream_needs_custody(stream))
+        uv_mutex_lock(&stream->custody);
+}
+
+static inline void hqi_stream_give_custody(hqi_stream *stream) {
+    if (hqi_stream_needs_custody(stream))
+        uv_mutex_unlock(&stream->custody);
 }
 
 /* Whether its events cannot be asked about just now. */
