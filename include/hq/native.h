@@ -11,7 +11,8 @@
  * While a shared stream is being **captured** into a CUDA or HIP graph, records, waits, launches,
  * copies and fills become part of the graph, and return the queue's failure if it has one. A shared
  * queue that waits for a captured recording joins the capture. The caller keeps the graph's buffers
- * alive. What cannot be captured gives HQ_ERR_STATE and leaves the capture intact. */
+ * alive. What cannot be captured gives HQ_ERR_STATE and leaves the capture intact. On HIP, sync the
+ * queue before you begin the capture, or hq's query of its earlier work may spoil that. */
 #ifndef HQ_NATIVE_H
 #define HQ_NATIVE_H
 

@@ -17,8 +17,7 @@ static hqi_step step_wait(hqi_timeline *timeline, hqi_op *op, hqi_wakeups *wakeu
     hq_queue *queue = hqi_queue_of(timeline);
     hq_status status = HQ_OK;
     if (!hqi_queue_skips(queue, NULL, NULL))
-        HQI_CALL(status, queue->device, stream_wait, &queue->stream->site,
-                 ((hqi_native_event_op *)op)->event);
+        status = hqi_stream_wait_for_captured(queue->stream, ((hqi_native_event_op *)op)->event);
     hqi_queue_fail(queue, status, "a wait");
     return HQI_STEP_DONE;
 }

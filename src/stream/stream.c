@@ -90,6 +90,18 @@ bool hqi_stream_is_blind(hqi_stream *stream) {
            hqi_stream_check(stream) == HQ_ERR_STATE;
 }
 
+/* An observer that has just found the stream in no capture must finish its question first. */
+hq_status hqi_stream_wait_for_captured(hqi_stream *stream, void *event) {
+    const bool may_blind = stream->site.traits & HQ_BACKEND_BLIND_IN_CAPTURE;
+    hq_status status = HQ_OK;
+    if (may_blind)
+        uv_mutex_lock(&stream->observer);
+    HQI_CALL(status, stream->device, stream_wait, &stream->site, event);
+    if (may_blind)
+        uv_mutex_unlock(&stream->observer);
+    return status;
+}
+
 void hqi_stream_clear_fault(hqi_stream *stream) {
     hqi_failure_release(atomic_exchange(&stream->fault, NULL));
 }

@@ -104,6 +104,9 @@ static inline void hqi_stream_give_custody(hqi_stream *stream) {
 /* Whether its events cannot be asked about just now. */
 bool hqi_stream_is_blind(hqi_stream *stream);
 
+/* The issuer's. The wait may draw the stream into the event's capture. */
+hq_status hqi_stream_wait_for_captured(hqi_stream *stream, void *event);
+
 /* A watch has a reference to the stream. hqi_stream_next_wanted says when to end it. */
 void hqi_stream_begin_watch(hqi_stream *stream);
 void hqi_stream_end_watch(hqi_stream *stream);
